@@ -1,0 +1,140 @@
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{ApprovalLink, Impact, Object};
+
+words! {
+    Verdict { Allow = "allow", Rewrite = "rewrite", Escalate = "escalate", Deny = "deny" }
+}
+
+impl Verdict {
+    /// Whether the tool may run.
+    pub fn permits(self) -> bool {
+        matches!(self, Self::Allow | Self::Rewrite)
+    }
+}
+
+words! {
+    /// Why a call got its verdict.
+    Code {
+        Allowed = "allowed",
+        Rewritten = "rewritten",
+        Approved = "approved",
+        ApprovalRequired = "approval_required",
+        ApprovalRejected = "approval_rejected",
+        RuleDenied = "rule_denied",
+        NoMatchingRule = "no_matching_rule",
+        UnknownAction = "unknown_action",
+        MissingContext = "missing_context",
+        InvalidContext = "invalid_context",
+        EvaluationError = "evaluation_error",
+        BudgetExceeded = "budget_exceeded",
+        RoleRequired = "role_required",
+        OutOfScope = "out_of_scope",
+        GoalMismatch = "goal_mismatch",
+        Paused = "paused",
+    }
+}
+
+/// The answer to a call. A refusal is a decision too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Decision {
+    /// Names the record. Only `/resolve` makes one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision_id: Option<Uuid>,
+    pub verdict: Verdict,
+    pub code: Code,
+    pub reason: String,
+    /// The rule or meter that decided, if one did.
+    pub rule: Option<String>,
+    pub policy_version: i32,
+    pub impact: Impact,
+    /// With `rewrite` and nothing else: the arguments to run the tool with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+    pub parameters: Option<Object>,
+    /// The approval that the call waits for, used or was refused by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<ApprovalLink>,
+    /// With `missing_context`: everything that the call has to add.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub required_context: Vec<String>,
+    /// In observe mode: what enforcing would have answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed: Option<Observed>,
+    /// The token to verify before running the tool. Only `/resolve` signs one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signed_verdict: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Observed {
+    pub verdict: Verdict,
+    pub code: Code,
+    pub rule: Option<String>,
+}
+
+/// A decision, and what each rule for the action made of the call.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Explanation {
+    #[serde(flatten)]
+    pub decision: Decision,
+    pub rules: Vec<RuleTrace>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct RuleTrace {
+    pub id: String,
+    pub effect: Verdict,
+    pub result: RuleResult,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<String>,
+    /// The values that the condition read, by name. Secrets are masked.
+    #[cfg_attr(feature = "openapi", schema(value_type = Object))]
+    pub values: Object,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+words! {
+    RuleResult {
+        Matched = "matched",
+        NotMatched = "not_matched",
+        /// The agent has none of the rule's roles.
+        OtherRoles = "other_roles",
+        Failed = "failed",
+        /// The call was refused before this rule's turn.
+        NotReached = "not_reached",
+    }
+}
+
+/// What happened when the tool ran.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Outcome {
+    /// False only if the tool is known to have failed. After a time-out, report nothing.
+    pub ok: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ms: Option<f64>,
+    /// The size of the tool's result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Redeem {
+    pub token: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Redeemed {
+    pub decision_id: Uuid,
+}

@@ -1,0 +1,34 @@
+//! The types that cross the wire between an interceptor, the service and an admin.
+
+#[macro_use]
+mod words;
+
+pub mod admin;
+mod approval;
+mod call;
+mod credential;
+mod decision;
+mod duration;
+mod glob;
+mod impact;
+mod json;
+mod limits;
+mod number;
+mod problem;
+mod record;
+mod text;
+
+pub use approval::{Approval, ApprovalFilter, ApprovalLink, ApprovalNote, ApprovalStatus, Ask, AskKind, Settlement};
+pub use call::{Annotations, Call, CallError};
+pub use credential::names_a_credential;
+pub use decision::{Code, Decision, Explanation, Observed, Outcome, Redeem, Redeemed, RuleResult, RuleTrace, Verdict};
+pub use duration::parse_duration;
+pub use glob::Glob;
+pub use impact::{BlastRadius, Externality, Impact, ImpactSource, Reversibility, Verb};
+pub use json::{Json, JsonError, Object, object_size};
+pub use limits::Limits;
+pub use number::Number;
+pub use problem::{Diagnostic, Problem, Severity};
+pub use record::{ActRecord, Charge, DecisionFilter, DecisionRecord, OutcomeRecord, Page, RecordKind};
+pub use text::{cut, printable, quoted};
+pub use words::{UnknownWord, Word};

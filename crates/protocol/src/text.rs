@@ -1,0 +1,53 @@
+//! Showing text that somebody else wrote.
+
+const LONGEST_QUOTE: usize = 80;
+
+/// The start of `text` in backticks, for a message that has to stay short whatever the caller sent.
+pub fn quoted(text: &str) -> String {
+    let start = cut(text, LONGEST_QUOTE);
+    format!("`{}{}`", printable(start), if start.len() < text.len() { "…" } else { "" })
+}
+
+/// As much of `text` as fits in `bytes`.
+pub fn cut(text: &str, bytes: usize) -> &str {
+    text.get(..text.floor_char_boundary(bytes)).unwrap_or(text)
+}
+
+/// `text` with control, invisible and direction-changing characters as `\uXXXX`, which is also valid inside JSON
+/// strings.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_hidden(c) {
+            shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+fn is_hidden(c: char) -> bool {
+    c.is_control()
+        || matches!(
+            c,
+            '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{3164}' | '\u{feff}'
+        )
+        || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
+        || matches!(c, '\u{fff9}'..='\u{ffff}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_steer_a_terminal_or_hide_itself() {
+        assert_eq!(printable("é\u{1b}[2J\u{202e}\u{e0041}"), r"é\u001b[2J\u202e\udb40\udc41");
+    }
+
+    #[test]
+    fn a_quote_is_cut_between_characters() {
+        assert_eq!(quoted(&"€".repeat(100)), format!("`{}…`", "€".repeat(26)));
+    }
+}
