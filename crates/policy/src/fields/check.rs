@@ -1,0 +1,184 @@
+//! Checking values against their declarations. A message names the field and never shows its value.
+
+use std::fmt;
+
+use assent_protocol::{Json, Number, Object, cut, names_a_credential, printable};
+use rust_decimal::Decimal;
+
+use super::{Field, Kind, Shape, emails, formats};
+use crate::cel::{Entries, Value};
+use crate::index::fold;
+
+const MOST_MISSING: usize = 100;
+
+/// A double holds no more, so longer fractions mean one thing to a tool with doubles and another to one with decimals.
+const MOST_DIGITS: usize = 17;
+
+#[derive(Debug, Default)]
+pub struct Faults {
+    pub missing: Vec<String>,
+    /// The first value that is wrong.
+    pub invalid: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+struct At<'a> {
+    parent: Option<&'a At<'a>>,
+    step: Step<'a>,
+    /// Inside a secret, even the keys are not shown.
+    secret: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Name(&'a str),
+    Index(usize),
+}
+
+impl Faults {
+    /// Checks `values` against all the shapes, and returns their parsed form. What is at fault is left out.
+    pub fn check(&mut self, root: &str, shapes: &[&Shape], values: &Object) -> Value {
+        self.object(&At { parent: None, step: Step::Name(root), secret: false }, shapes, values)
+    }
+
+    pub fn check_one(&mut self, name: &str, field: &Field, value: &Json) {
+        self.value(&At { parent: None, step: Step::Name(name), secret: false }, field, value);
+    }
+
+    fn object(&mut self, at: &At, shapes: &[&Shape], values: &Object) -> Value {
+        let mut parsed = Entries::new();
+        for (name, field) in shapes.iter().flat_map(|shape| &shape.fields) {
+            let at = at.child(Step::Name(name));
+            match values.get(&**name).filter(|value| **value != Json::Null) {
+                Some(value) => parsed.extend(self.value(&at, field, value).map(|value| (name.clone(), value))),
+                None if field.optional
+                    || self.missing.len() == MOST_MISSING
+                    || self.missing.contains(&at.to_string()) => {}
+                None => self.missing.push(at.to_string()),
+            }
+        }
+        let mut undeclared = values
+            .iter()
+            .filter(|(name, _)| shapes.iter().all(|shape| !shape.fields.contains_key(name.as_str())))
+            .peekable();
+        if undeclared.peek().is_some() {
+            let closed = shapes.iter().any(|shape| shape.closed);
+            let declared = shapes.iter().flat_map(|shape| shape.fields.keys());
+            let folded: std::collections::HashSet<_> = declared.map(|name| fold(name)).collect();
+            for (name, value) in undeclared {
+                if folded.contains(&fold(name)) {
+                    self.refuse(&at.child(Step::Name(name)), "differs from a declared field only by letter case");
+                } else if closed {
+                    self.refuse(&at.child(Step::Name(name)), "is not declared");
+                } else if *value != Json::Null {
+                    parsed.insert(name.as_str().into(), Value::Undeclared);
+                }
+            }
+        }
+        Value::Map(parsed.into())
+    }
+
+    fn value(&mut self, at: &At, field: &Field, value: &Json) -> Option<Value> {
+        let parsed = match (&field.kind, value) {
+            (Kind::Object(shape), Json::Object(object)) => Ok(self.object(&at.entering(field), &[shape], object)),
+            (Kind::List(item), Json::Array(items)) => {
+                let at = at.entering(field);
+                let items = items
+                    .iter()
+                    .enumerate()
+                    .map(|(index, value)| self.value(&at.child(Step::Index(index)), item, value));
+                Ok(Value::List(items.collect::<Option<_>>()?))
+            }
+            (Kind::Map(item), Json::Object(object)) => {
+                let (at, present) = (at.entering(field), object.iter().filter(|(_, value)| **value != Json::Null));
+                let entry = |(key, value): (&String, _)| {
+                    Some((key.as_str().into(), self.value(&at.child(Step::Name(key)), item, value)?))
+                };
+                Ok(Value::Map(present.map(entry).collect::<Option<Entries>>()?.into()))
+            }
+            _ => scalar(field, value),
+        };
+        parsed.map_err(|why| self.refuse(at, &why)).ok()
+    }
+
+    fn refuse(&mut self, at: &At, why: &str) {
+        self.invalid.get_or_insert_with(|| format!("`{at}` {why}"));
+    }
+}
+
+fn scalar(field: &Field, value: &Json) -> Result<Value, String> {
+    match (&field.kind, value) {
+        (Kind::Any | Kind::Faulty, _) => Ok(Value::Opaque),
+        (Kind::Boolean, Json::Bool(flag)) => Ok(Value::Bool(*flag)),
+        (Kind::String { max_length: Some(most), .. }, Json::String(text)) if text.chars().count() as u64 > *most => {
+            Err(format!("is longer than {most} characters"))
+        }
+        (Kind::String { pattern: Some(pattern), .. }, Json::String(text)) if !pattern.is_match(text) => {
+            Err("does not match its pattern".into())
+        }
+        (Kind::String { .. }, Json::String(text)) => Ok(text.as_str().into()),
+        (Kind::Enum(values), Json::String(text)) if values.contains(text) => Ok(text.as_str().into()),
+        (Kind::Enum(values), _) => Err(format!(
+            "must be one of: {}",
+            values.iter().take(20).map(String::as_str).collect::<Vec<_>>().join(", ")
+        )),
+        (&Kind::Number { integer, min, max }, _) => match (exact(value, integer)?, min, max) {
+            (number, Some(min), _) if number < min => Err(format!("must be at least {min}")),
+            (number, _, Some(max)) if number > max => Err(format!("must be at most {max}")),
+            (number, ..) => Ok(Value::Number(number)),
+        },
+        (Kind::Timestamp, Json::String(text)) => {
+            let form = "must be an RFC 3339 timestamp with an offset, such as 2027-01-31T09:00:00Z";
+            formats::parse_timestamp(text).map(Value::Timestamp).ok_or_else(|| form.into())
+        }
+        (Kind::Emails, _) => Ok(emails::parse(value, field.optional)?),
+        (Kind::Url, Json::String(text)) => Ok(formats::parse_url(text)?),
+        (Kind::Path { base }, Json::String(text)) => Ok(formats::resolve_path(text, base.as_deref())?.as_str().into()),
+        (Kind::Boolean, other) => Err(format!("must be true or false, not {}", other.kind())),
+        (Kind::List(_), other) => Err(format!("must be a list, not {}", other.kind())),
+        (Kind::Map(_) | Kind::Object(_), other) => Err(format!("must be an object, not {}", other.kind())),
+        (_, other) => Err(format!("must be a string, not {}", other.kind())),
+    }
+}
+
+/// A JSON number, or a string that is exactly one.
+pub fn exact(value: &Json, integer: bool) -> Result<Decimal, String> {
+    let parsed = value.as_str().and_then(Number::parse);
+    let number = match (value, &parsed) {
+        (Json::Number(number), _) | (_, Some(number)) => number,
+        (Json::String(_), None) => return Err("must be a number, and this text is not exactly one".into()),
+        (other, _) => return Err(format!("must be a number, not {}", other.kind())),
+    };
+    if number.as_i64().is_none() && !number.is_integer() {
+        if integer {
+            return Err("must be a whole number".into());
+        }
+        if number.significant_digits() > MOST_DIGITS {
+            return Err(format!("has a fraction and more than {MOST_DIGITS} digits, which tools round differently"));
+        }
+    }
+    number.to_decimal().ok_or_else(|| "is too large or too small to hold exactly".into())
+}
+
+impl<'a> At<'a> {
+    fn child(&'a self, step: Step<'a>) -> Self {
+        Self { parent: Some(self), step, secret: self.secret }
+    }
+
+    fn entering(&self, field: &Field) -> Self {
+        let by_name = || matches!(self.step, Step::Name(name) if names_a_credential(name));
+        Self { secret: self.secret || field.secret.unwrap_or_else(by_name), ..*self }
+    }
+}
+
+impl fmt::Display for At<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.parent, self.step) {
+            (Some(parent), _) if parent.secret => parent.fmt(f),
+            (Some(parent), Step::Index(index)) => write!(f, "{parent}[{index}]"),
+            (Some(parent), Step::Name(name)) => write!(f, "{parent}.{}", printable(cut(name, 80))),
+            (None, Step::Name(name)) => f.write_str(name),
+            (None, Step::Index(_)) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Text formats. Whatever two common parsers would read differently is refused.
+
+use jiff::Timestamp;
+use url::{Host, Url};
+
+use crate::cel::Value;
+
+/// RFC 3339 alone: the library also takes ISO 8601's other forms, and a zone in brackets.
+pub fn parse_timestamp(text: &str) -> Option<Timestamp> {
+    let fits = |text: &str, form: &str| {
+        let fit =
+            |(c, wanted): (u8, u8)| if wanted == b'0' { c.is_ascii_digit() } else { c.eq_ignore_ascii_case(&wanted) };
+        text.len() == form.len() && text.bytes().zip(form.bytes()).all(fit)
+    };
+    let (start, rest) = text.split_at_checked(19)?;
+    let offset =
+        rest.strip_prefix('.').map_or(rest, |fraction| fraction.trim_start_matches(|c: char| c.is_ascii_digit()));
+    let has_form =
+        fits(start, "0000-00-00T00:00:00") && ["Z", "+00:00", "-00:00"].iter().any(|form| fits(offset, form));
+    text.parse().ok().filter(|_| has_form)
+}
+
+/// An absolute POSIX path, with `.` and `..` resolved. The disk is not consulted, so links are not.
+pub fn resolve_path(text: &str, base: Option<&str>) -> Result<String, &'static str> {
+    if text.is_empty() || text.contains(char::is_control) {
+        return Err("must be a path with no control characters");
+    }
+    if text.contains('\\') {
+        return Err("has a backslash, which is a separator on some systems and not on others");
+    }
+    if text.trim() != text {
+        return Err("starts or ends with white space, which some tools drop");
+    }
+    let start = match base {
+        _ if text.starts_with('/') => "",
+        None => return Err("must be an absolute path"),
+        Some(_)
+            if text.starts_with(['~', '$', '"', '\''])
+                || text.split('/').next().is_some_and(|first| first.contains(':')) =>
+        {
+            return Err("starts like a home folder, a variable, a drive or a URL, which some tools expand");
+        }
+        Some(base) => base,
+    };
+    let mut segments = Vec::new();
+    for segment in start.split('/').chain(text.split('/')) {
+        match segment {
+            "" | "." => {}
+            ".." => segments.truncate(segments.len().saturating_sub(1)),
+            name => segments.push(name),
+        }
+    }
+    Ok(format!("/{}", segments.join("/")))
+}
+
+/// Parses by the WHATWG standard, and accepts the result only if splitting by RFC 3986 gives the same.
+pub fn parse_url(text: &str) -> Result<Value, &'static str> {
+    const NOT_ABSOLUTE: &str = "must be an absolute URL with a host";
+    if text.contains(|c: char| c == '\\' || c.is_whitespace() || c.is_control()) {
+        return Err("has a backslash, white space or a control character, which URL parsers treat differently");
+    }
+    let url = Url::parse(text).map_err(|_| NOT_ABSOLUTE)?;
+    let rest = text.get(url.scheme().len()..).and_then(|rest| rest.strip_prefix("://")).ok_or(NOT_ABSOLUTE)?;
+    let before_query = rest.split(['?', '#']).next().unwrap_or_default();
+    let (authority, path) = before_query.split_at(before_query.find('/').unwrap_or(before_query.len()));
+    if authority.contains('@') {
+        return Err("has a user name or password before its host");
+    }
+    let written =
+        authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(authority, |(host, _)| host);
+    let host = Host::parse(written).map_err(|_| NOT_ABSOLUTE)?.to_string();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._:[]".contains(c);
+    if !host.eq_ignore_ascii_case(written) || !host.chars().all(is_plain) || host.ends_with("..") {
+        return Err("must spell its host plainly: in ASCII, unescaped, and an IP address in its usual form");
+    }
+    let decoded = decode(path, |_| true);
+    if decoded.split(['/', '\\']).any(|segment| matches!(segment.split(';').next(), Some("." | ".."))) {
+        return Err("has `.` or `..` in its path, which only some clients resolve");
+    }
+    let path = decode(url.path(), |byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte));
+    Ok(Value::record([
+        ("scheme", url.scheme().into()),
+        ("host", host.trim_end_matches('.').into()),
+        ("port", usize::from(url.port_or_known_default().unwrap_or(0)).into()),
+        ("path", if path.is_empty() { "/" } else { &path }.into()),
+    ]))
+}
+
+/// Undoes the percent escapes of the `wanted` bytes, and writes the others in upper case.
+fn decode(path: &str, wanted: impl Fn(u8) -> bool) -> String {
+    let mut parts = path.split('%');
+    let mut decoded = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let escape = part.split_at_checked(2).filter(|(hex, _)| hex.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        decoded += &match escape.and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest))) {
+            Some((byte, rest)) if wanted(byte) => format!("{}{rest}", char::from(byte)),
+            Some((byte, rest)) => format!("%{byte:02X}{rest}"),
+            None => format!("%{part}"),
+        };
+    }
+    decoded
+}

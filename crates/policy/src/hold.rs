@@ -1,0 +1,38 @@
+use assent_protocol::{ApprovalLink, ApprovalStatus, Ask};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+pub const APPROVAL_LIFETIME: SignedDuration = SignedDuration::from_hours(4);
+
+/// Of one agent.
+pub const MOST_PENDING: usize = 100;
+
+/// What deciding needs to know of an approval that was opened for the same call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hold {
+    pub id: Uuid,
+    pub status: ApprovalStatus,
+    pub asks: Vec<Ask>,
+    pub expires_at: Timestamp,
+}
+
+impl Hold {
+    pub fn open(id: Uuid, asks: Vec<Ask>, now: Timestamp) -> Self {
+        let expires_at = now.checked_add(APPROVAL_LIFETIME).unwrap_or(Timestamp::MAX);
+        Self { id, status: ApprovalStatus::Pending, asks, expires_at }
+    }
+
+    pub fn link(&self) -> ApprovalLink {
+        ApprovalLink { id: self.id, url: String::new(), expires_at: self.expires_at }
+    }
+
+    /// The one that settles a call with these reasons to ask: a rejection, else an approval, else a pending one.
+    pub(crate) fn deciding<'a>(holds: &'a [Self], asks: &[Ask], now: Timestamp) -> Option<&'a Self> {
+        let live = |status| holds.iter().filter(move |hold| hold.status == status && now < hold.expires_at);
+        let mut open = live(ApprovalStatus::Approved).chain(live(ApprovalStatus::Pending));
+        live(ApprovalStatus::Rejected)
+            .next()
+            .or_else(|| open.find(|hold| asks.iter().all(|ask| hold.asks.contains(ask))))
+    }
+}

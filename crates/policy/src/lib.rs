@@ -1,0 +1,41 @@
+//! The policy language. Nothing here does I/O or reads a clock.
+//!
+//! Every interface judges a call with the same two functions. [`Policy::prepare`] checks its fields, applies rewrites
+//! and names the meter totals that it needs. [`Prepared::decide`] takes those totals, any approvals and the time, and
+//! returns the decision with the charges to make.
+
+mod cel;
+mod decide;
+mod edit;
+mod explain;
+mod fields;
+mod hold;
+mod index;
+mod inputs;
+mod load;
+mod meter;
+mod policy;
+mod prepare;
+mod rewrite;
+mod risk;
+mod roles;
+mod sandbox;
+mod schema;
+mod suite;
+mod tally;
+
+pub use decide::{ApprovalStep, Ruling, State};
+pub use edit::{Edit, EditError, rules_of};
+pub use fields::MASK;
+pub use hold::{APPROVAL_LIFETIME, Hold, MOST_PENDING};
+pub use meter::{Meter, MeterKey};
+pub use policy::Policy;
+pub use prepare::{Masked, Prepared, Setting};
+pub use risk::PACK as RISK_PACK;
+pub use sandbox::{Receipt, Sandbox};
+pub use schema::schema;
+pub use suite::{Failure, Suite, SuiteResult};
+pub use tally::Tally;
+
+#[cfg(test)]
+mod tests;

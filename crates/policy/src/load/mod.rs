@@ -1,0 +1,275 @@
+//! From a policy's text to a [`Policy`], with every fault reported at its place.
+
+mod actions;
+mod fields;
+mod lints;
+mod meters;
+mod rewrites;
+mod rules;
+mod scopes;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use assent_document::{Keys, Node, Report, parse};
+use assent_protocol::{Diagnostic, Limits, quoted};
+
+use crate::cel::{Patterns, Text, Type};
+use crate::index::fold;
+use crate::policy::{Fallback, Policy, System};
+use crate::risk::PACK;
+use crate::roles::{DEFAULT, RoleId};
+
+pub use fields::TYPES;
+
+/// The keys that each part of a policy takes.
+pub mod keys {
+    pub const POLICY: &[&str] =
+        &["fallback", "roles", "systems", "goals", "protected", "agent_attributes", "actions", "rules", "meters"];
+    pub const ROLE: &[&str] = &["inherits"];
+    pub const SYSTEM: &[&str] = &["environment", "roles", "trust_annotations"];
+    pub const GOAL: &[&str] = &["actions"];
+    pub const ACTION: &[&str] = &["params", "facts", "open", "risk"];
+    pub const RISK: &[&str] = &["verb", "reversibility", "blast_radius", "externality", "authority", "protected"];
+    pub const FIELD: &[&str] = &[
+        "type",
+        "optional",
+        "secret",
+        "min",
+        "max",
+        "pattern",
+        "max_length",
+        "values",
+        "base",
+        "of",
+        "fields",
+        "open",
+    ];
+    pub const RULE: &[&str] = &["id", "action", "roles", "when", "effect", "reason", "rewrite", "approvers"];
+    pub const REWRITE: &[&str] = &["remove", "cap", "mask", "default", "set", "max", "value"];
+    pub const METER: &[&str] =
+        &["id", "action", "when", "add", "per", "window", "max", "effect", "reason", "release", "approvers"];
+}
+
+const LONGEST_ID: usize = 128;
+
+/// The CEL parser takes over 100 KiB of stack for each level of nesting when it is not optimised.
+const STACK: usize = 64 << 20;
+
+type Loaded = Result<(Policy, Vec<Diagnostic>), Vec<Diagnostic>>;
+
+pub fn load(source: &str, limits: &Limits) -> Loaded {
+    let loaded = std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || read(source, limits)).ok()?.join().ok()
+    });
+    loaded.unwrap_or_else(|| {
+        let report = Report::new(source);
+        report.error(0..0, "the policy could not be checked", "try again, and report it if it stays so");
+        Err(report.finish())
+    })
+}
+
+fn read(source: &str, limits: &Limits) -> Loaded {
+    let report = Report::new(source);
+    let pack = parse(&Report::new(PACK), &Limits::DEFAULT);
+    let policy = parse(&report, limits).zip(pack).map(|(root, pack)| Loader::new(&report, limits).policy(&root, &pack));
+    match policy.filter(|_| report.error_count() == 0) {
+        Some(policy) => Ok((policy, report.finish())),
+        None => Err(report.finish()),
+    }
+}
+
+struct Loader<'a> {
+    report: &'a Report<'a>,
+    limits: &'a Limits,
+    patterns: Patterns,
+    policy: Policy,
+    scopes: scopes::Scopes,
+    /// Of all meters, in the order that they will have.
+    meter_ids: Vec<&'a str>,
+    role_type: Type,
+    attribute_type: Type,
+}
+
+impl<'a> Loader<'a> {
+    fn new(report: &'a Report<'a>, limits: &'a Limits) -> Self {
+        Self {
+            report,
+            limits,
+            patterns: Patterns::default(),
+            policy: Policy::default(),
+            scopes: scopes::Scopes::default(),
+            meter_ids: Vec::new(),
+            role_type: Type::Unknown,
+            attribute_type: Type::Unknown,
+        }
+    }
+
+    fn policy(mut self, root: &'a Node, pack: &'a Node) -> Policy {
+        let (report, top) = (self.report, root.keys(self.report, "the policy", keys::POLICY));
+        let fallbacks = [("deny", Fallback::Deny), ("escalate", Fallback::Escalate), ("risk", Fallback::Risk)];
+        self.policy.fallback =
+            top.get("fallback").and_then(|node| node.choice(report, "fallback", &fallbacks)).unwrap_or_default();
+        let protected = top.get("protected").filter(|node| !node.is_null()).map(|node| node.names(report));
+        self.policy.protected = protected.into_iter().flatten().map(|(glob, _)| fold(glob).into_owned()).collect();
+        self.roles(&top);
+        self.systems(&top);
+        self.goals(&top);
+        self.policy.attributes = self.shape(top.get("agent_attributes"), false);
+        self.attribute_type = Type::Object(self.policy.attributes.members().into());
+        self.actions(&top);
+
+        let (rules, meters) = (top.items("rules"), top.items("meters"));
+        if let Some(extra) = rules.iter().chain(meters).nth(self.limits.rules) {
+            let message = format!("a policy has at most {} rules and meters", self.limits.rules);
+            report.error(extra.span.clone(), message, "merge some with globs and lists, or raise the limit");
+            return self.policy;
+        }
+        let from_pack = |key| {
+            pack.get(key).filter(|_| self.policy.fallback == Fallback::Risk).map_or(&[][..], |list| list.items(report))
+        };
+        let id_of = |node: &'a Node| node.get("id").and_then(Node::scalar).unwrap_or_default();
+        let is_overridden = |built_in: &&'a Node| meters.iter().any(|own| id_of(own) == id_of(built_in));
+        let (pack_rules, pack_meters) =
+            (from_pack("rules"), from_pack("meters").iter().filter(|meter| !is_overridden(meter)));
+        let all_meters: Vec<_> =
+            meters.iter().map(|meter| (meter, false)).chain(pack_meters.map(|meter| (meter, true))).collect();
+
+        self.meter_ids = all_meters.iter().map(|(meter, _)| id_of(meter)).collect();
+        let mut ids = HashSet::new();
+        all_meters.into_iter().for_each(|(meter, in_pack)| self.meter(meter, in_pack, &mut ids));
+        let mut ids = HashSet::new();
+        rules.iter().for_each(|rule| self.rule(rule, false, &mut ids));
+        self.policy.own_rules = self.policy.rules.len();
+        pack_rules.iter().for_each(|rule| self.rule(rule, true, &mut HashSet::new()));
+
+        // Warnings about a policy with errors would mostly be echoes of them.
+        if report.error_count() == 0 {
+            self.lint(&top);
+        }
+        self.policy
+    }
+
+    fn roles(&mut self, top: &Keys<'a>) {
+        let defined: Vec<_> = top.entries("roles").collect();
+        let nodes: Vec<_> = defined.iter().map(|(name, key, _)| (self.policy.roles.define(name), *key)).collect();
+        self.policy.roles.define(DEFAULT);
+        for ((_, _, role), (id, _)) in defined.iter().zip(&nodes) {
+            let inherits = role.keys(self.report, "a role", keys::ROLE).items("inherits");
+            let parents = inherits.iter().filter_map(|parent| self.role_id(parent)).collect();
+            self.policy.roles.inherit(*id, parents);
+        }
+        for cycle in self.policy.roles.cycles() {
+            let path: Vec<_> = self.policy.roles.names(&cycle).take(20).collect();
+            let at = nodes.iter().find(|(id, _)| Some(id) == cycle.first()).map(|(_, key)| key.span.clone());
+            let message = format!("these roles inherit from each other in a cycle: {}", path.join(" → "));
+            self.report.error(at.unwrap_or_default(), message, "remove one of the `inherits`");
+        }
+        let names = self.policy.roles.all().map(str::to_owned).collect();
+        self.role_type = Type::List(Type::Text(Text::Enum(Arc::new(names))).into());
+    }
+
+    fn role_id(&self, node: &Node) -> Option<RoleId> {
+        let name = node.text(self.report)?;
+        let id = self.policy.roles.id(name);
+        if id.is_none() {
+            self.report.unknown(
+                node.span.clone(),
+                format!("unknown role {}", quoted(name)),
+                name,
+                self.policy.roles.all(),
+            );
+        }
+        id
+    }
+
+    fn role_ids(&self, node: Option<&Node>) -> Option<Vec<RoleId>> {
+        Some(node?.one_or_more(self.report).iter().filter_map(|role| self.role_id(role)).collect())
+    }
+
+    fn systems(&mut self, top: &Keys<'a>) {
+        for (name, key, node) in top.entries("systems") {
+            if name.contains(['.', '*']) {
+                self.report.error(
+                    key.span.clone(),
+                    "a system is an action's name up to the first dot",
+                    "remove the dot or star",
+                );
+            }
+            let keys = node.keys(self.report, "a system", keys::SYSTEM);
+            let environment = keys.text("environment");
+            // The risk pack is lenient everywhere but in `production`, spelt so.
+            if let (Some(text), Some(node)) = (environment, keys.get("environment"))
+                && text != "production"
+                && (matches!(&*fold(text), "prod" | "prd") || assent_document::is_near(text, "production"))
+            {
+                self.report.error(
+                    node.span.clone(),
+                    format!("{} would not count as production", quoted(text)),
+                    "did you mean `production`?",
+                );
+            }
+            let system = System {
+                environment: environment.map(str::to_owned),
+                roles: self.role_ids(keys.get("roles")),
+                trusts_annotations: keys.flag("trust_annotations").unwrap_or(false),
+            };
+            self.policy.systems.insert(name.to_owned(), system);
+            // So that the system's name in another case is refused, and does not slip past its roles.
+            self.policy.actions.entry(&format!("{name}.*"));
+        }
+    }
+
+    fn goals(&mut self, top: &Keys<'a>) {
+        for (name, _, node) in top.entries("goals") {
+            let actions = self.actions_named(node.keys(self.report, "a goal", keys::GOAL).require("actions"));
+            self.policy.goals.insert(name.to_owned(), actions.into_iter().map(str::to_owned).collect());
+        }
+    }
+
+    fn actions_named(&self, node: Option<&'a Node>) -> Vec<&'a str> {
+        let names = node.into_iter().flat_map(|node| node.names(self.report));
+        names.inspect(|(name, node)| self.check_pattern(name, node)).map(|(name, _)| name).collect()
+    }
+
+    /// A deny rule on a name that no call has would silently deny nothing.
+    fn check_pattern(&self, pattern: &str, node: &Node) {
+        let (message, suggestion) = match pattern {
+            _ if pattern.len() > self.limits.action_bytes => ("this is longer than any action may be", "shorten it"),
+            _ if pattern.contains([',', '|']) => {
+                ("this reads as several actions in one name", "write a list, as in `[a.x, a.y]`")
+            }
+            _ if pattern.contains(['?', '[', '\\', '^']) || pattern.trim() != pattern => {
+                ("this reads as a regular expression or a shell glob", "only `*` is special in an action")
+            }
+            _ => return,
+        };
+        self.report.error(node.span.clone(), message, suggestion);
+    }
+
+    fn id(&self, keys: &Keys<'a>, taken: &mut HashSet<&'a str>) -> Option<(&'a str, &'a Node)> {
+        let node = keys.require("id")?;
+        let id = node.text(self.report)?;
+        if id.len() > LONGEST_ID || id != assent_protocol::printable(id) || id.trim_matches('.').is_empty() {
+            self.report.error(
+                node.span.clone(),
+                format!("an id is up to {LONGEST_ID} bytes of visible text"),
+                "choose another",
+            );
+        } else if !taken.insert(id) {
+            self.report.error(
+                node.span.clone(),
+                format!("the id {} is used twice", quoted(id)),
+                "give each its own id",
+            );
+        }
+        Some((id, node))
+    }
+
+    fn approvers(&self, keys: &Keys<'a>, escalates: bool) -> Option<Vec<String>> {
+        if !escalates {
+            keys.forbid("approvers", "needs `effect: escalate`");
+        }
+        Some(keys.get("approvers")?.names(self.report).into_iter().map(|(name, _)| name.to_owned()).collect())
+    }
+}

@@ -1,0 +1,77 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use assent_document::Report;
+use assent_protocol::Outcome;
+use rust_decimal::Decimal;
+
+use crate::cel::{Program, Root};
+
+#[derive(Debug)]
+pub struct Meter {
+    pub id: String,
+    /// `None` is for ever.
+    pub window: Option<Duration>,
+    pub max: Option<Decimal>,
+    pub(crate) when: Option<Program>,
+    /// 1 if absent.
+    pub(crate) add: Option<Program>,
+    pub(crate) per: Vec<Program>,
+    pub(crate) escalates: bool,
+    pub(crate) reason: Option<String>,
+    pub(crate) approvers: Option<Vec<String>>,
+    pub(crate) releases_on_error: bool,
+    /// Its id and what it adds up. Totals are kept under this, so those of two meanings never mix.
+    pub series: Arc<str>,
+    /// Where its id stands in the source. The risk pack's meters stand nowhere.
+    pub(crate) at: Option<usize>,
+}
+
+/// One of a meter's totals, which a call reads or is charged to.
+#[derive(Clone, Debug)]
+pub struct MeterKey {
+    pub meter: String,
+    pub series: Arc<str>,
+    pub window: Option<Duration>,
+    /// The values that tell this total from the meter's others. They may be secret.
+    pub values: Vec<String>,
+    /// The values of `per`, fit to be stored and shown.
+    pub shown: Vec<String>,
+}
+
+impl Meter {
+    pub fn per(&self) -> Vec<String> {
+        self.per.iter().map(|per| per.source.to_string()).collect()
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.at.is_none()
+    }
+
+    pub(crate) fn with_series(self) -> Self {
+        let add = self.add.as_ref().map_or("1", |add| &add.source);
+        let meaning = format!("{add};{}", self.per().join(";")).replace(char::is_whitespace, "").replace('\'', "\"");
+        Self { series: format!("{}\n{meaning}", self.id).into(), ..self }
+    }
+
+    /// Reports it if the totals of an earlier meter with its id, and this `series` and `window`, would be wrong for it.
+    pub fn check_against(&self, series: &str, window: Option<Duration>, report: &Report) {
+        let change = match (window, self.window) {
+            _ if series != &*self.series => "changes its `per` or `add`",
+            (Some(before), now) if now.is_none_or(|now| now > before) => "lengthens its `window`",
+            _ => return,
+        };
+        let (at, message) =
+            (self.at.unwrap_or(0), format!("the meter `{}` {change}, so its stored totals would be wrong", self.id));
+        report.error(at..at + self.id.len(), message, "give it a new id");
+    }
+
+    /// What an outcome does to a call's charge: whether it is given back, and what is added to it.
+    pub fn settle(&self, outcome: &Outcome) -> (bool, Option<Decimal>) {
+        let counts_tokens = self.add.as_ref().is_some_and(|add| add.is_just(Root::Tokens));
+        (
+            self.releases_on_error && !outcome.ok,
+            outcome.tokens.filter(|tokens| counts_tokens && *tokens > 0).map(Decimal::from),
+        )
+    }
+}

@@ -1,0 +1,110 @@
+use std::collections::HashMap;
+
+use assent_protocol::{Diagnostic, Limits, Verdict};
+
+use crate::cel::Program;
+use crate::fields::Shape;
+use crate::index::Index;
+use crate::meter::Meter;
+use crate::rewrite::Rewrite;
+use crate::risk::Mapping;
+use crate::roles::{RoleId, Roles};
+
+/// A checked and compiled policy.
+#[derive(Debug, Default)]
+pub struct Policy {
+    /// What decisions report as `policy_version`.
+    pub version: i32,
+    pub(crate) fallback: Fallback,
+    pub(crate) roles: Roles,
+    pub(crate) systems: HashMap<String, System>,
+    pub(crate) goals: HashMap<String, Vec<String>>,
+    pub(crate) protected: Vec<String>,
+    pub(crate) attributes: Shape,
+    pub(crate) actions: Index<Entry>,
+    /// The policy's own, in its order, then the risk pack's.
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) own_rules: usize,
+    pub(crate) meters: Vec<Meter>,
+    /// Where the risk pack's rules and meters apply. Empty unless it is the fallback.
+    pub(crate) pack: Index<Entry>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Fallback {
+    #[default]
+    Deny,
+    Escalate,
+    Risk,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct System {
+    pub environment: Option<String>,
+    pub roles: Option<Vec<RoleId>>,
+    pub trusts_annotations: bool,
+}
+
+/// Everything that is said under one action name or glob.
+#[derive(Debug, Default)]
+pub(crate) struct Entry {
+    pub declaration: Option<Declaration>,
+    pub rules: Vec<usize>,
+    pub meters: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Declaration {
+    /// Its place under `actions`. Of several globs that map a risk, the first does.
+    pub order: usize,
+    pub params: Shape,
+    pub facts: Shape,
+    pub risk: Option<Mapping>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub id: Box<str>,
+    pub effect: Verdict,
+    pub roles: Option<Vec<RoleId>>,
+    pub when: Option<Program>,
+    pub reason: Option<Box<str>>,
+    pub rewrites: Vec<Rewrite>,
+    pub approvers: Option<Vec<String>>,
+}
+
+impl Policy {
+    /// Returns the policy with its warnings, or every fault that was found.
+    pub fn load(source: &str, limits: &Limits) -> Result<(Self, Vec<Diagnostic>), Vec<Diagnostic>> {
+        crate::load::load(source, limits)
+    }
+
+    /// The ids of its own rules, in order.
+    pub fn rule_ids(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.rules.iter().take(self.own_rules).map(|rule| &*rule.id)
+    }
+
+    pub fn meters(&self) -> &[Meter] {
+        &self.meters
+    }
+
+    pub fn meter(&self, id: &str) -> Option<&Meter> {
+        self.meters.iter().find(|meter| meter.id == id)
+    }
+
+    pub(crate) fn system(&self, action: &str) -> &System {
+        const UNDECLARED: &System = &System { environment: None, roles: None, trusts_annotations: false };
+        self.systems.get(system_of(action)).unwrap_or(UNDECLARED)
+    }
+}
+
+impl Rule {
+    /// Whether it can let a call through, with a person or without.
+    pub fn grants(&self) -> bool {
+        matches!(self.effect, Verdict::Allow | Verdict::Escalate)
+    }
+}
+
+pub(crate) fn system_of(action: &str) -> &str {
+    action.split_once('.').map_or("default", |(system, _)| system)
+}
