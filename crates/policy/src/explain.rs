@@ -1,4 +1,8 @@
-use assent_protocol::{Explanation, Json, Object, RuleResult, RuleTrace, Verdict, cut};
+use std::sync::Arc;
+
+use assent_protocol::admin::Agent;
+use assent_protocol::{Call, Explanation, Json, Object, RuleResult, RuleTrace, Verdict, cut};
+use jiff::Timestamp;
 
 use crate::cel::{Evaluator, Fault, Read, Root};
 use crate::decide::State;
@@ -6,8 +10,16 @@ use crate::fields::MASK;
 use crate::policy::Rule;
 use crate::prepare::Prepared;
 use crate::roles::admits;
+use crate::{Policy, Sandbox, Setting};
 
 const LONGEST_SHOWN: usize = 1024;
+
+impl Policy {
+    /// Explains a call with no service: in enforce mode, with every meter at zero and no approvals.
+    pub fn explain(self: &Arc<Self>, call: Call, agent: Agent, now: Timestamp) -> Explanation {
+        Sandbox::default().explain(&self.prepare(call.into(), &Setting::enforcing(agent.into()), now), now)
+    }
+}
 
 impl Prepared {
     /// The decision, and the result of every rule for the action, also of those that deciding did not need.

@@ -1,10 +1,12 @@
 use std::collections::HashMap;
 
+use assent_document::{Report, parse};
 use assent_protocol::{Diagnostic, Limits, Verdict};
 
 use crate::cel::Program;
 use crate::fields::Shape;
 use crate::index::Index;
+use crate::load::keys;
 use crate::meter::Meter;
 use crate::rewrite::Rewrite;
 use crate::risk::Mapping;
@@ -77,6 +79,15 @@ impl Policy {
     /// Returns the policy with its warnings, or every fault that was found.
     pub fn load(source: &str, limits: &Limits) -> Result<(Self, Vec<Diagnostic>), Vec<Diagnostic>> {
         crate::load::load(source, limits)
+    }
+
+    /// Whether the text is meant to be a policy, however many errors it has. Those errors quote it.
+    pub fn resembles(source: &str) -> bool {
+        let report = Report::new(source);
+        let Some(root) = parse(&report, &Limits::DEFAULT) else { return false };
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            root.entries(&report).partition(|(key, ..)| keys::POLICY.contains(key));
+        !known.is_empty() && known.len() >= unknown.len()
     }
 
     /// The ids of its own rules, in order.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use assent_protocol::admin::{Agent, Mode};
-use assent_protocol::{Call, Code, Glob, Impact, Json, Object, Verdict, cut, quoted};
+use assent_protocol::{Call, Code, Glob, Impact, Json, Limits, Object, Verdict, cut, quoted};
 use jiff::Timestamp;
 
 use crate::cel::{Evaluator, Fault, Program, Root, Value};
@@ -57,6 +57,12 @@ pub struct Prepared {
 pub struct Masked<'a> {
     pub values: &'a Object,
     masks: &'a Object,
+}
+
+impl Setting {
+    pub fn enforcing(agent: Arc<Agent>) -> Self {
+        Self { agent, mode: Mode::Enforce, paused: false, steps: Limits::DEFAULT.steps }
+    }
 }
 
 impl Policy {
@@ -212,6 +218,10 @@ impl Prepared {
         &self.inputs.call
     }
 
+    pub fn agent(&self) -> &Arc<Agent> {
+        &self.inputs.agent
+    }
+
     pub fn policy(&self) -> &Arc<Policy> {
         &self.inputs.policy
     }
@@ -231,7 +241,7 @@ impl Prepared {
         self.rewritten.as_ref().map_or(self.parameters(), |(masks, values)| Masked { values, masks })
     }
 
-    pub(crate) fn is_rewritten(&self) -> bool {
+    pub fn is_rewritten(&self) -> bool {
         self.rewritten.is_some()
     }
 

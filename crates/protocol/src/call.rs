@@ -44,6 +44,12 @@ impl Call {
         Self::from_json(Json::parse(body, limits.nesting)?, limits)
     }
 
+    /// A call from its parts, read as the service would read it under the default limits.
+    pub fn of<'a>(action: &str, context: impl IntoIterator<Item = (&'a str, Option<Json>)>) -> Result<Self, CallError> {
+        let context = Json::object(context.into_iter().filter_map(|(key, value)| Some((key, value?))));
+        Self::from_json(Json::object([("action_type", action.into()), ("context", context)]), &Limits::DEFAULT)
+    }
+
     pub fn from_json(body: Json, limits: &Limits) -> Result<Self, CallError> {
         let mut body = Keys::of("the body", body)?;
         let (action, context) = (body.take("action_type"), body.take("context"));
@@ -75,6 +81,13 @@ impl Call {
         };
         call.resource = resource.map(|v| text("the resource", as_resource(v), limits.resource_bytes)).transpose()?;
         Ok(call)
+    }
+
+    /// Equal for two calls only if they say the same.
+    pub fn canonical(&self) -> String {
+        let Self { action, resource, parameters, facts, session, goal, tokens, annotations } = self;
+        let names = serde_json::json!([action, resource, session, goal, tokens, annotations]);
+        format!("{names}{}{}", Json::Object(parameters.clone()).canonical(), Json::Object(facts.clone()).canonical())
     }
 
     /// A resource as text: a string, or an integer's digits.

@@ -1,4 +1,5 @@
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
+use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use crate::{ApprovalLink, Impact, Object};
@@ -83,6 +84,19 @@ pub struct Explanation {
     #[serde(flatten)]
     pub decision: Decision,
     pub rules: Vec<RuleTrace>,
+}
+
+/// By hand, as `flatten` would lose the digits of large numbers.
+impl<'de> Deserialize<'de> for Explanation {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Rules {
+            rules: Vec<RuleTrace>,
+        }
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        let Rules { rules } = serde_json::from_str(raw.get()).map_err(D::Error::custom)?;
+        Ok(Self { decision: serde_json::from_str(raw.get()).map_err(D::Error::custom)?, rules })
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

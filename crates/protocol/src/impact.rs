@@ -36,3 +36,17 @@ words! {
 words! {
     ImpactSource { Mapping = "mapping", Annotation = "annotation", Name = "name", Floor = "floor" }
 }
+
+impl std::fmt::Display for Impact {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { verb, reversibility, blast_radius, externality, count, protected, authority, source } = self;
+        write!(f, "{verb}, {reversibility}, {blast_radius}, {externality}")?;
+        let extras = [
+            (*count > 1, format!("{count} things")),
+            (*protected, "protected".into()),
+            (*authority, "changes authority".into()),
+        ];
+        extras.iter().filter(|(applies, _)| *applies).try_for_each(|(_, extra)| write!(f, ", {extra}"))?;
+        write!(f, " (by {source})")
+    }
+}

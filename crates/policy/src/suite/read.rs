@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use assent_document::{Keys, Node, Report, parse};
 use assent_protocol::admin::Agent;
-use assent_protocol::{ApprovalStatus, Call, Diagnostic, Json, Limits, Object, Outcome};
+use assent_protocol::{ApprovalStatus, Call, Diagnostic, Limits, Outcome};
 use jiff::Timestamp;
 
 use super::{Expectation, Step, Suite, Test};
@@ -125,12 +125,9 @@ impl Reader<'_> {
 
     /// Read as the service reads a request, so that a test cannot make a call that an interceptor could not.
     fn call(&self, node: &Node, keys: &Keys) -> Option<Call> {
-        let given = |key: &str, as_key: &str| Some((as_key.to_owned(), keys.get(key)?.json()));
-        let context: Object =
-            CONTEXT.iter().filter_map(|key| given(key, key)).chain(given("params", "parameters")).collect();
-        let action = keys.require("action")?.text(self.report)?;
-        let body = Object::from([("action_type".into(), action.into()), ("context".into(), Json::Object(context))]);
-        let call = Call::from_json(Json::Object(body), &Limits::DEFAULT);
+        let given = |key: &str| keys.get(key).map(Node::json);
+        let context = CONTEXT.into_iter().map(|key| (key, given(key))).chain([("parameters", given("params"))]);
+        let call = Call::of(keys.require("action")?.text(self.report)?, context);
         call.map_err(|error| self.report.error(node.span.clone(), error.to_string(), "correct the call")).ok()
     }
 

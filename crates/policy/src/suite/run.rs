@@ -2,8 +2,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use assent_protocol::admin::Mode;
-use assent_protocol::{Decision, Explanation, Json, Limits, RuleResult};
+use assent_protocol::{Decision, Explanation, Json, RuleResult};
 
 use super::{Expectation, Step, Suite, Test};
 use crate::{Policy, Sandbox, Setting};
@@ -49,12 +48,7 @@ impl Suite {
                     None => return failure("an outcome has to follow a call that went through", None),
                 },
                 Step::Call { agent, call, repeat, expect } => {
-                    let setting = Setting {
-                        agent: agent.clone(),
-                        mode: Mode::Enforce,
-                        paused: false,
-                        steps: Limits::DEFAULT.steps,
-                    };
+                    let setting = Setting::enforcing(agent.clone());
                     for round in 1..=*repeat {
                         let prepared = policy.prepare(call.clone(), &setting, now);
                         let explanation = sandbox.explain(&prepared, now);

@@ -9,7 +9,7 @@ mod risk;
 
 use std::sync::Arc;
 
-use assent_protocol::admin::{Agent, Mode};
+use assent_protocol::admin::Mode;
 use assent_protocol::{Call, Code, Decision, Diagnostic, Limits};
 use jiff::Timestamp;
 
@@ -29,8 +29,7 @@ fn errors(source: &str) -> Vec<Diagnostic> {
 }
 
 fn setting(agent: &str) -> Setting {
-    let agent: Agent = serde_json::from_str(agent).unwrap();
-    Setting { agent: Arc::new(agent), mode: Mode::Enforce, paused: false, steps: Limits::DEFAULT.steps }
+    Setting::enforcing(serde_json::from_str(agent).unwrap())
 }
 
 fn prepare_as(policy: &Arc<Policy>, setting: &Setting, action: &str, context: &str) -> Prepared {

@@ -1,0 +1,90 @@
+use assent_protocol::{ActRecord, RecordKind};
+use jiff::Timestamp;
+use serde::Serialize;
+use sqlx::query;
+
+use crate::cells::Cells;
+use crate::database::Session;
+use crate::draft::Draft;
+use crate::head::Head;
+use crate::{Error, Result, Staff, Store, TenantId};
+
+pub const OPERATOR: &str = "operator";
+
+/// A transaction that holds a tenant's head. Nothing of it is kept unless it is committed, with its record.
+pub struct Act<'a> {
+    pub session: Session,
+    pub draft: Draft,
+    pub now: Timestamp,
+    pub by: String,
+    store: &'a Store,
+}
+
+impl Store {
+    /// The key is checked again under the lock, so a revoked one cannot act after its revocation.
+    pub(crate) async fn act(&self, staff: &Staff) -> Result<Act<'_>> {
+        let mut act = self.act_as_operator(staff.tenant.id).await?;
+        let valid = query("SELECT FROM keys WHERE tenant = $1 AND id = $2 AND NOT revoked")
+            .bind(staff.tenant.id)
+            .bind(staff.key.id);
+        act.session.first::<()>(valid).await?.ok_or_else(Error::unauthorized)?;
+        Ok(Act { by: staff.key.id.to_string(), ..act })
+    }
+
+    pub(crate) async fn act_as_operator(&self, tenant: TenantId) -> Result<Act<'_>> {
+        let mut session = self.writes.begin().await?;
+        let head = Head::lock_one(&mut session, &self.vault, tenant).await?;
+        Act::new(session, head, self)
+    }
+}
+
+impl<'a> Act<'a> {
+    pub fn new(session: Session, head: Head, store: &'a Store) -> Result<Self> {
+        let mut draft = Draft::new(head, Cells::default());
+        Ok(Self { session, now: draft.head.tick(Timestamp::now())?, draft, by: OPERATOR.into(), store })
+    }
+
+    pub fn tenant(&self) -> TenantId {
+        self.draft.head.tenant
+    }
+
+    /// The place that this act's record will have.
+    pub fn seq(&self) -> i64 {
+        self.draft.seq() as i64
+    }
+
+    pub fn micros(&self) -> i64 {
+        self.now.as_microsecond()
+    }
+
+    /// Commits a change of the configuration, which no replica's cache outlives.
+    pub async fn commit(mut self, act: &str, detail: impl Serialize) -> Result<()> {
+        self.draft.head.stamp = rand::random();
+        let (store, tenant) = (self.store, self.tenant());
+        self.record(act, detail).await?;
+        store.forget_agents(tenant);
+        Ok(())
+    }
+
+    /// Commits a change that leaves the configuration as it is.
+    pub async fn record(mut self, act: &str, detail: impl Serialize) -> Result<()> {
+        let record = ActRecord {
+            kind: RecordKind::Act,
+            seq: self.draft.seq(),
+            time: self.now,
+            act: act.into(),
+            by: self.by.clone(),
+            detail,
+        };
+        self.draft.append(&record, Vec::new())?;
+        self.finish().await
+    }
+
+    /// Commits housekeeping, which changes no decision and so has no record.
+    pub async fn finish(mut self) -> Result<()> {
+        if Draft::write(&mut self.session, &self.store.vault, &mut [self.draft]).await?.is_empty() {
+            return Err(Error::corrupt("a tenant's head"));
+        }
+        self.session.finish().await
+    }
+}

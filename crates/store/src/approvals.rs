@@ -1,0 +1,167 @@
+//! Approvals are listed from their own table. Deciding reads them from two cells, which change in the same commits.
+
+use assent_policy::Hold;
+use assent_protocol::admin::Event;
+use assent_protocol::{Approval, ApprovalFilter, ApprovalStatus, Page, Settlement, Word};
+use jiff::Timestamp;
+use sqlx::query;
+use uuid::Uuid;
+
+use crate::cells::{CellKey, Cells};
+use crate::{Error, Refusal, Result, Staff, Store, Tenant, TenantId, paging};
+
+const LONGEST_NOTE: usize = 4096;
+
+/// A pending approval, and when it expires.
+pub type Waiting = (Uuid, Timestamp);
+
+type Row = (i64, String, Vec<u8>, Option<Vec<u8>>);
+
+impl Store {
+    pub async fn approval(&self, tenant: &Tenant, id: Uuid) -> Result<Approval> {
+        let found = self.approval_at(tenant.id, tenant.hash_key.seq_of(id)).await?;
+        found.filter(|approval| approval.id == id).ok_or_else(|| Error::not_found("approval"))
+    }
+
+    /// Newest first.
+    pub async fn approvals(&self, tenant: &Tenant, filter: &ApprovalFilter) -> Result<Page<Approval>> {
+        let (limit, before) = (paging::limit(filter.limit)?, paging::before(filter.cursor.as_deref())?);
+        let all = query(match filter.status {
+            None => {
+                "SELECT seq, status, body, settlement FROM approvals WHERE tenant = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3"
+            }
+            Some(ApprovalStatus::Expired) => {
+                "SELECT seq, status, body, settlement FROM approvals WHERE tenant = $1 AND seq < $2
+                 AND (status = $4 OR status IN ('pending', 'approved') AND expires <= $5) ORDER BY seq DESC LIMIT $3"
+            }
+            Some(_) => {
+                "SELECT seq, status, body, settlement FROM approvals WHERE tenant = $1 AND seq < $2
+                 AND status = $4 AND (status IN ('rejected', 'used') OR expires > $5) ORDER BY seq DESC LIMIT $3"
+            }
+        });
+        let all = all
+            .bind(tenant.id)
+            .bind(before)
+            .bind(limit as i64 + 1)
+            .bind(filter.status.map(Word::as_str))
+            .bind(Timestamp::now().as_microsecond());
+        let rows: Vec<Row> = self.reads.all(all).await?;
+        Ok(paging::page(rows.into_iter().map(|row| Ok((row.0, approval_of(row)?))).collect::<Result<_>>()?, limit))
+    }
+
+    /// Those of the approvals that a person has settled, or that have expired.
+    pub async fn no_longer_pending(&self, approvals: &[(Tenant, Uuid)]) -> Result<Vec<Uuid>> {
+        let tenants: Vec<_> = approvals.iter().map(|(tenant, _)| tenant.id).collect();
+        let places: Vec<_> = approvals.iter().map(|(tenant, id)| tenant.hash_key.seq_of(*id)).collect();
+        let ids: Vec<_> = approvals.iter().map(|(_, id)| *id).collect();
+        let changed = query(
+            "SELECT id FROM unnest($1::integer[], $2::bigint[], $3::uuid[]) AS wanted (tenant, seq, id) JOIN approvals USING (tenant, seq)
+             WHERE status <> 'pending' OR expires <= $4",
+        );
+        let rows = self
+            .reads
+            .all(changed.bind(tenants).bind(places).bind(ids).bind(Timestamp::now().as_microsecond()))
+            .await?;
+        Ok(rows.into_iter().map(|(id,)| id).collect())
+    }
+
+    pub async fn settle(&self, approver: &Staff, id: Uuid, approves: bool, note: Option<String>) -> Result<Approval> {
+        if note.as_ref().is_some_and(|note| note.len() > LONGEST_NOTE) {
+            return Err(Error::invalid(format!("A note has at most {LONGEST_NOTE} bytes.")));
+        }
+        let (mut act, tenant) = (self.act(approver).await?, &approver.tenant);
+        let (approval, seq, now) = (self.approval(tenant, id).await?, tenant.hash_key.seq_of(id), act.now);
+        if approval
+            .asked_by
+            .iter()
+            .filter_map(|ask| ask.approvers.as_ref())
+            .any(|names| !names.contains(&approver.key.name))
+        {
+            return Err(
+                Refusal::Forbidden.because("not_an_approver", "The policy names other approvers for this call.")
+            );
+        }
+        if approval.status != ApprovalStatus::Pending || now >= approval.expires_at {
+            let status =
+                if approval.status == ApprovalStatus::Pending { ApprovalStatus::Expired } else { approval.status };
+            return Err(Refusal::Conflict
+                .because("not_pending", format!("This approval is no longer pending: it is {status}.")));
+        }
+
+        let (status, event, name) = match approves {
+            true => (ApprovalStatus::Approved, Event::ApprovalApproved, "approval.approve"),
+            false => (ApprovalStatus::Rejected, Event::ApprovalRejected, "approval.reject"),
+        };
+        let settlement = Settlement { by: approver.key.name.clone(), note, at: now };
+        let update =
+            query("UPDATE approvals SET status = $3, settlement = $4 WHERE tenant = $1 AND seq = $2 RETURNING cell");
+        let update = update.bind(tenant.id).bind(seq).bind(status.as_str()).bind(serde_json::to_vec(&settlement)?);
+        let holds = CellKey(act.session.first::<(Vec<u8>,)>(update).await?.unwrap_or_default().0);
+        let pending = CellKey::pending(&tenant.hash_key, &approval.agent);
+        act.draft.cells = Cells::read(&mut act.session, tenant.id, vec![&holds, &pending]).await?;
+        let settle =
+            |holds: &mut Vec<Hold>| holds.iter_mut().filter(|hold| hold.id == id).for_each(|hold| hold.status = status);
+        change_holds(&mut act.draft.cells, &holds, now, settle)?;
+        change_pending(&mut act.draft.cells, &pending, now, |pending| pending.retain(|(other, _)| *other != id))?;
+
+        let webhooks = act.webhooks_for(event).await?;
+        act.draft.announce(&webhooks, event, seq);
+        let detail = serde_json::json!({"approval": id, "decision_id": approval.decision_id, "name": settlement.by, "note": settlement.note});
+        act.record(name, detail).await?;
+        Ok(Approval { status, settled: Some(settlement), ..approval })
+    }
+
+    pub(crate) async fn approval_at(&self, tenant: TenantId, seq: i64) -> Result<Option<Approval>> {
+        let one = query("SELECT seq, status, body, settlement FROM approvals WHERE tenant = $1 AND seq = $2")
+            .bind(tenant)
+            .bind(seq);
+        self.reads.first(one).await?.map(approval_of).transpose()
+    }
+}
+
+pub fn change_holds(
+    cells: &mut Cells,
+    key: &CellKey,
+    now: Timestamp,
+    change: impl FnOnce(&mut Vec<Hold>),
+) -> Result<()> {
+    change_list(cells, key, now, |hold: &Hold| hold.expires_at, change)
+}
+
+pub fn change_pending(
+    cells: &mut Cells,
+    key: &CellKey,
+    now: Timestamp,
+    change: impl FnOnce(&mut Vec<Waiting>),
+) -> Result<()> {
+    change_list(cells, key, now, |(_, expires): &Waiting| *expires, change)
+}
+
+/// Expired items are dropped, and the cell expires with the last of the others.
+fn change_list<T: serde::Serialize + serde::de::DeserializeOwned>(
+    cells: &mut Cells,
+    key: &CellKey,
+    now: Timestamp,
+    expiry: fn(&T) -> Timestamp,
+    change: impl FnOnce(&mut Vec<T>),
+) -> Result<()> {
+    let mut items: Vec<T> = cells.json(key)?.unwrap_or_default();
+    items.retain(|item| now < expiry(item));
+    change(&mut items);
+    cells.set_json(key, &items, Some(items.iter().map(expiry).max().unwrap_or(now)))
+}
+
+fn approval_of((_, status, body, settlement): Row) -> Result<Approval> {
+    let opened: Approval = serde_json::from_slice(&body)?;
+    let status = match status.parse()? {
+        ApprovalStatus::Pending | ApprovalStatus::Approved if Timestamp::now() >= opened.expires_at => {
+            ApprovalStatus::Expired
+        }
+        status => status,
+    };
+    Ok(Approval {
+        status,
+        settled: settlement.map(|settlement| serde_json::from_slice(&settlement)).transpose()?,
+        ..opened
+    })
+}

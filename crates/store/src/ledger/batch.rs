@@ -1,0 +1,100 @@
+//! One attempt at committing the waiting jobs of some tenants.
+
+use super::{Pending, Staged};
+use crate::cells::Cells;
+use crate::database::Session;
+use crate::draft::Draft;
+use crate::head::Head;
+use crate::{Error, Result, Store, TenantId};
+
+/// What this replica remembers of a tenant. One lane has it at a time.
+pub struct Book {
+    pub tenant: TenantId,
+    pub head: Option<Head>,
+    pub cells: Cells,
+}
+
+pub struct Batch {
+    pub book: Book,
+    pub jobs: Vec<Pending>,
+    /// A statement with these jobs was sent for the book's head, and no answer came. It may yet commit.
+    pub in_doubt: bool,
+}
+
+/// A draft that the database has taken. Its answers may leave once its transaction has committed.
+pub struct Written {
+    draft: Draft,
+    answers: Vec<Result<Staged>>,
+}
+
+impl Book {
+    pub fn new(tenant: TenantId) -> Self {
+        Self { tenant, head: None, cells: Cells::default() }
+    }
+}
+
+impl Batch {
+    /// Whether every job was prepared under the configuration of the book's head.
+    pub fn is_current(&self) -> bool {
+        self.book
+            .head
+            .as_ref()
+            .is_some_and(|head| self.jobs.iter().all(|pending| pending.job.agent.stamp == head.stamp))
+    }
+
+    /// Takes the head that was just locked.
+    pub fn catch_up(&mut self, head: Head) {
+        if self.book.head.as_ref().is_none_or(|known| known.mac != head.mac) {
+            self.book.cells = Cells::default();
+            // The head may have moved by the very statement that is in doubt. Deciding again could charge twice.
+            if std::mem::take(&mut self.in_doubt) {
+                self.fail(&Error::Unavailable("the connection broke during a commit".into()));
+            }
+        }
+        self.book.head = Some(head);
+    }
+
+    pub fn fail(&mut self, error: &Error) {
+        for pending in self.jobs.drain(..) {
+            pending.reply.send(Err(error.clone())).ok();
+        }
+    }
+
+    pub fn succeed(&mut self, Written { mut draft, answers }: Written) {
+        draft.cells.committed();
+        (self.book.head, self.book.cells, self.in_doubt) = (Some(draft.head), draft.cells, false);
+        for (Pending { job, reply }, answer) in self.jobs.drain(..).zip(answers) {
+            reply.send(answer.map(|staged| (job, staged))).ok();
+        }
+    }
+}
+
+/// Judges the batches, which have to be current, and writes them. Returns, in their order, those whose heads were
+/// swapped. On an error, the batches that were sent are in doubt.
+pub async fn write(store: &Store, session: &mut Session, batches: &mut [Batch]) -> Result<Vec<Option<Written>>> {
+    // The cells go back into the books only with a commit.
+    let (mut drafts, mut answers) = (Vec::new(), Vec::new());
+    for batch in batches.iter_mut() {
+        batch.jobs.retain(|pending| !pending.reply.is_closed());
+        let head = batch.book.head.clone().filter(|_| batch.is_current());
+        let head = head.ok_or_else(|| Error::Unavailable("the configuration changed under a locked head".into()))?;
+        drafts.push(Draft::new(head, std::mem::take(&mut batch.book.cells)));
+    }
+    let mut wanted: Vec<_> = (drafts.iter_mut().zip(batches.iter()))
+        .map(|(draft, batch)| {
+            (batch.book.tenant, &mut draft.cells, batch.jobs.iter().flat_map(|pending| pending.job.cells()).collect())
+        })
+        .collect();
+    Cells::load(session, &mut wanted).await?;
+    for (draft, batch) in drafts.iter_mut().zip(batches.iter()) {
+        answers.push(batch.jobs.iter().map(|pending| pending.job.stage(draft, store)).collect::<Result<Vec<_>>>()?);
+    }
+
+    batches.iter_mut().for_each(|batch| batch.in_doubt = true);
+    let moved = Draft::write(session, &store.vault, &mut drafts).await?;
+    let written = drafts.into_iter().zip(answers).zip(batches).map(|((draft, answers), batch)| {
+        batch.in_doubt = moved.contains(&batch.book.tenant);
+        batch.in_doubt.then_some(Written { draft, answers })
+    });
+    Ok(written.collect())
+}

@@ -1,0 +1,110 @@
+//! Group commit. Calls that arrive while a commit is in flight share the next one, across tenants too.
+//!
+//! A batch is judged against what this replica remembers, and written only if each tenant's head is still the one that
+//! it remembers. Tenants that miss are retried in the [`lanes`], with their heads locked.
+
+mod batch;
+mod committer;
+mod lanes;
+mod outcome;
+mod resolve;
+mod verdict;
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+
+pub use verdict::Committed;
+
+use crate::cells::CellKey;
+use crate::draft::Draft;
+use crate::{Agent, Error, Result, Store};
+use batch::Book;
+use committer::Committer;
+
+pub struct Queue(mpsc::UnboundedSender<Message>);
+
+enum Message {
+    Job(Pending),
+    /// A lane is done with a tenant.
+    Free(Book),
+}
+
+/// Work that waits for its commit.
+struct Pending {
+    job: Job,
+    /// The job comes back, since the agent that it was judged for may be newer than the one that was handed in.
+    reply: oneshot::Sender<Result<(Job, Staged)>>,
+}
+
+struct Job {
+    agent: Arc<Agent>,
+    work: Work,
+}
+
+enum Work {
+    Resolve(Box<resolve::Resolve>),
+    Outcome(Box<outcome::Report>),
+}
+
+/// What a job added to its tenant's draft.
+enum Staged {
+    Decided(Box<resolve::Decided>),
+    Repeated(resolve::Issued),
+    Reported,
+}
+
+/// Its length is bounded by the requests in flight.
+pub fn queue() -> (Queue, Committer) {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    (Queue(sender), Committer::new(receiver))
+}
+
+impl Store {
+    async fn commit(&self, job: Job) -> Result<(Job, Staged)> {
+        let (reply, answer) = oneshot::channel();
+        self.ledger.send(Message::Job(Pending { job, reply }));
+        let answer = tokio::time::timeout(self.writes.timeout, answer).await.map_err(|_| Error::timed_out())?;
+        answer.map_err(|_| Error::Unavailable("the ledger has stopped".into()))?
+    }
+}
+
+impl Queue {
+    fn send(&self, message: Message) {
+        // If the committer is gone, the reply is dropped, which tells the caller.
+        self.0.send(message).ok();
+    }
+}
+
+impl Job {
+    fn cells(&self) -> Vec<&CellKey> {
+        match &self.work {
+            Work::Resolve(resolve) => resolve.cells(),
+            Work::Outcome(report) => report.cells(),
+        }
+    }
+
+    /// About how many bytes it adds to a commit.
+    fn size(&self) -> usize {
+        if let Work::Resolve(resolve) = &self.work { resolve.size } else { 0 }
+    }
+
+    fn renew(&mut self, agent: Arc<Agent>, store: &Store) -> Result<()> {
+        if let Work::Resolve(resolve) = &mut self.work {
+            if agent.setting.agent.rate_limit != self.agent.setting.agent.rate_limit {
+                store.throttle.admit(&agent)?;
+            }
+            **resolve = resolve.again(&agent, &store.limits);
+        }
+        self.agent = agent;
+        Ok(())
+    }
+
+    /// The outer error spoils the draft. The inner one is this job's answer, and leaves the draft as it was.
+    fn stage(&self, draft: &mut Draft, store: &Store) -> Result<Result<Staged>> {
+        match &self.work {
+            Work::Resolve(resolve) => resolve.stage(&self.agent, draft, &store.limits),
+            Work::Outcome(report) => report.stage(&self.agent, draft),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+use std::sync::Arc;
+
+use assent_policy::Prepared;
+use assent_protocol::{Call, Decision, DecisionRecord, Verdict};
+use assent_verdict::{Bound, Claims, Secrets};
+
+use super::resolve::{Decided, Issued, Resolve};
+use super::{Job, Staged, Work};
+use crate::{Agent, Error, Result, Store};
+
+/// A decision that is on record. Only the ledger makes one, and nothing else can sign a verdict.
+pub struct Committed {
+    agent: Arc<Agent>,
+    prepared: Prepared,
+    decision: Decision,
+    issued: Issued,
+}
+
+impl Store {
+    /// Decides, charges and records. `agent` may be out of date: the ledger finds out, and judges the call again.
+    pub async fn resolve(&self, agent: Arc<Agent>, call: Call, idempotency_key: Option<String>) -> Result<Committed> {
+        self.throttle.admit(&agent)?;
+        let work = Work::Resolve(Resolve::new(&agent, call.into(), idempotency_key, &self.limits).into());
+        let (Job { agent, work: Work::Resolve(resolve) }, staged) = self.commit(Job { agent, work }).await? else {
+            return Err(Error::corrupt("a job"));
+        };
+        let prepared = resolve.judging.prepared;
+        let Decided { decision, issued } = match staged {
+            Staged::Decided(decided) => *decided,
+            Staged::Repeated(issued) => {
+                let record = self
+                    .decision_at(agent.tenant.id, issued.seq as i64)
+                    .await?
+                    .ok_or_else(|| Error::corrupt("a decision"))?;
+                Decided { decision: answer_again(record, &prepared), issued }
+            }
+            Staged::Reported => return Err(Error::corrupt("a job")),
+        };
+        Ok(Committed { agent, prepared, decision, issued })
+    }
+}
+
+impl Committed {
+    /// The answer, with its token. `issuer` is the tenant's URL.
+    pub fn sign(self, issuer: String) -> Result<Decision> {
+        let Self { agent, prepared, mut decision, issued } = self;
+        // Observe mode lets the arguments through untouched. Otherwise the verdict is about those that were judged.
+        let arguments = if decision.observed.is_some() { prepared.parameters() } else { prepared.arguments() };
+        let (call, facts) = (prepared.call(), prepared.facts());
+        let secrets = Secrets { parameter: &|name| arguments.is_secret(name), fact: &|name| facts.is_secret(name) };
+        let bound = Bound::new(
+            call.action.clone(),
+            call.resource.clone(),
+            arguments.values.clone(),
+            facts.values.clone(),
+            &secrets,
+            rand::random(),
+        );
+        let claims = Claims {
+            iss: issuer,
+            sub: agent.setting.agent.id.clone(),
+            jti: decision.decision_id.unwrap_or_default().to_string(),
+            iat: issued.iat,
+            exp: issued.exp,
+            verdict: decision.verdict,
+            policy_version: decision.policy_version,
+            authorization: None,
+            request: None,
+            observed: decision.observed.clone(),
+        };
+        decision.signed_verdict = Some(agent.signer.sign(claims.about(bound))?);
+        Ok(decision)
+    }
+}
+
+/// The policy and the call are those of the record, so `prepared` has its arguments, secrets included.
+fn answer_again(record: DecisionRecord, prepared: &Prepared) -> Decision {
+    Decision {
+        decision_id: Some(record.decision_id),
+        verdict: record.verdict,
+        code: record.code,
+        reason: record.reason,
+        rule: record.rule,
+        policy_version: record.policy_version,
+        impact: record.impact,
+        parameters: (record.verdict == Verdict::Rewrite).then(|| prepared.arguments().values.clone()),
+        approval: record.approval,
+        required_context: record.required_context,
+        observed: record.observed,
+        signed_verdict: None,
+    }
+}

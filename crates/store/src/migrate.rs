@@ -1,0 +1,39 @@
+use sqlx::migrate::{Migration, MigrationType, Migrator};
+use sqlx::{Connection, SqlSafeStr, query};
+
+use crate::database::Database;
+use crate::vault::Vault;
+use crate::{Error, Result};
+
+const MIGRATIONS: &[(&str, &str)] = &[("initial", include_str!("../../../migrations/0001_initial.sql"))];
+
+/// "assent" in ASCII.
+const LOCK: i64 = 0x6173_7365_6e74;
+
+/// Brings the schema up to date and checks the master key. Replicas that start together take turns, under a lock of
+/// the transaction, which holds behind a pooler too.
+pub async fn run(database: &Database, vault: &Vault) -> Result<()> {
+    let migration = |(version, (name, sql)): (i64, &(&'static str, &'static str))| {
+        Migration::new(version, (*name).into(), MigrationType::Simple, sql.into_sql_str(), false)
+    };
+    let mut migrator = Migrator::with_migrations((1..).zip(MIGRATIONS).map(migration).collect());
+    migrator.set_locking(false);
+
+    let mut session = database.connect().await?;
+    let mut transaction = session.connection()?.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+    query("SELECT pg_advisory_xact_lock($1)").bind(LOCK).execute(&mut *transaction).await?;
+    let migrated = migrator.run_direct(None, &mut *transaction, false).await;
+    migrated.map_err(|error| Error::Unavailable(format!("could not migrate the database: {error}").into()))?;
+    let seal = query("INSERT INTO master_key_check (sealed) VALUES ($1) ON CONFLICT DO NOTHING");
+    seal.bind(vault.seal(Vault::NO_TENANT, b"")?).execute(&mut *transaction).await?;
+    transaction.commit().await?;
+
+    let found = session.first(query("SELECT sealed, current_setting('fsync')::boolean FROM master_key_check")).await?;
+    let (sealed, fsync): (Vec<u8>, bool) = found.ok_or_else(|| Error::corrupt("the master key's check"))?;
+    if !fsync {
+        tracing::warn!("Postgres runs with fsync off: a power cut can lose decisions whose verdicts were issued");
+    }
+    let wrong_key =
+        |_| Error::Corrupt("ASSENT_MASTER_KEY is not the master key that this database was set up with".into());
+    vault.open(Vault::NO_TENANT, &sealed).map(drop).map_err(wrong_key)
+}

@@ -1,0 +1,73 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use assent_policy::Policy;
+use assent_protocol::Limits;
+use parking_lot::Mutex;
+use sqlx::query;
+use tokio::sync::OnceCell;
+
+use crate::{Error, Result, Store, Tenant, TenantId};
+
+/// The latest policy of each tenant that this replica has met.
+#[derive(Default)]
+pub struct PolicyCache(Mutex<HashMap<TenantId, Entry>>);
+
+#[derive(Default)]
+struct Entry {
+    /// The digest tells two versions of one number apart, as there can be after a restore.
+    version: (i32, Vec<u8>),
+    policy: Arc<OnceCell<Arc<Policy>>>,
+    /// Taken by whoever changes the policy from this replica, so that edits queue instead of colliding.
+    editing: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Store {
+    pub async fn live_policy(&self, tenant: &Tenant) -> Result<Arc<Policy>> {
+        let live = query(
+            "SELECT version, sha256 FROM policies p JOIN tenants t ON t.id = p.tenant AND t.policy_version = p.version WHERE t.id = $1",
+        );
+        let (version, sha256) = self.reads.first(live.bind(tenant.id)).await?.unwrap_or_default();
+        self.compiled(tenant.id, version, sha256).await
+    }
+
+    pub(crate) async fn compiled(&self, tenant: TenantId, version: i32, sha256: Vec<u8>) -> Result<Arc<Policy>> {
+        let (slot, store) = (self.slot(tenant, version, sha256), self.clone());
+        if let Some(policy) = slot.get() {
+            return Ok(policy.clone());
+        }
+        // A task of its own, so that a large policy gets compiled even if every caller gives up waiting.
+        tokio::spawn(async move { slot.get_or_try_init(|| store.compile_version(tenant, version)).await.cloned() })
+            .await?
+    }
+
+    pub(crate) async fn compile_version(&self, tenant: TenantId, version: i32) -> Result<Arc<Policy>> {
+        let source = self.source(tenant, version).await?;
+        let loaded = tokio::task::spawn_blocking(move || Policy::load(&source, &Limits::STORED)).await?;
+        let (mut policy, _) =
+            loaded.map_err(|_| Error::corrupt(&format!("version {version} of the policy of tenant {tenant}")))?;
+        policy.version = version;
+        Ok(policy.into())
+    }
+
+    pub(crate) fn remember_policy(&self, tenant: TenantId, sha256: Vec<u8>, policy: Policy) {
+        // A request may have compiled it already.
+        self.slot(tenant, policy.version, sha256).set(policy.into()).ok();
+    }
+
+    pub(crate) async fn turn_to_edit(&self, tenant: TenantId) -> impl Drop {
+        let editing = self.policies.0.lock().entry(tenant).or_default().editing.clone();
+        editing.lock_owned().await
+    }
+
+    fn slot(&self, tenant: TenantId, version: i32, sha256: Vec<u8>) -> Arc<OnceCell<Arc<Policy>>> {
+        let mut policies = self.policies.0.lock();
+        let (entry, version) = (policies.entry(tenant).or_default(), (version, sha256));
+        if entry.version != version {
+            (entry.version, entry.policy) = (version, Arc::default());
+            // Agents that call no more would keep the old policy in memory.
+            self.forget_agents(tenant);
+        }
+        entry.policy.clone()
+    }
+}
