@@ -1,0 +1,150 @@
+use std::time::{Duration, Instant};
+
+use assent_protocol::{Approval, ApprovalStatus, Call, Decision, Object, Outcome, Redeem, Redeemed, Verdict};
+use assent_verdict::{Bindings, Failure};
+use reqwest::Method;
+use uuid::Uuid;
+
+use crate::{Api, Error, Verifier};
+
+/// The pauses before a request is sent again. Only requests that are safe to repeat are.
+const RETRIES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
+const LONGEST_POLL: Duration = Duration::from_secs(30);
+
+/// What an interceptor does with an agent's key.
+pub struct Client {
+    api: Api,
+    verifier: Verifier,
+}
+
+/// Leave to run one call, once. Only a verdict that verified makes one.
+pub struct Permit {
+    decision: Decision,
+    id: Uuid,
+    arguments: Object,
+}
+
+impl Client {
+    /// `tenant` says whose keys verdicts have to be signed with.
+    pub fn new(api: Api, tenant: &str) -> Result<Self, Error> {
+        Ok(Self { verifier: Verifier::new(api.url(&["tenants", tenant, "jwks"])?.as_str())?, api })
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.api
+    }
+
+    pub fn verifier(&self) -> &Verifier {
+        &self.verifier
+    }
+
+    /// Resolves the call, waits up to `wait` for a person if it needs one, and verifies the verdict against the
+    /// arguments that the permit then holds.
+    pub async fn authorize(&self, call: Call, wait: Duration) -> Result<Permit, Error> {
+        let deadline = Instant::now().checked_add(wait).ok_or_else(|| Error::Setup("the wait is too long".into()))?;
+        let mut decision = self.resolve(&call, None).await?;
+        while let (Verdict::Escalate, Some(link)) = (decision.verdict, &decision.approval)
+            && self.settles_by(link.id, deadline).await?
+        {
+            decision = self.resolve(&call, None).await?;
+        }
+        if !decision.verdict.permits() {
+            return Err(Error::Refused(decision.into()));
+        }
+        let mut bindings = Bindings::from(call);
+        bindings.parameters = decision.parameters.clone().unwrap_or(bindings.parameters);
+        let verdict = self.verifier.verify(decision.signed_verdict.as_deref().unwrap_or_default(), &bindings).await?;
+        let id = verdict
+            .claims()
+            .jti
+            .parse()
+            .map_err(|_| Failure::MalformedToken.because("the token's `jti` is not a decision's id"))?;
+        Ok(Permit { decision, id, arguments: bindings.parameters })
+    }
+
+    /// Without a key of the caller's, a new one is made, so that a retry is never charged twice.
+    pub async fn resolve(&self, call: &Call, idempotency_key: Option<&str>) -> Result<Decision, Error> {
+        let key = idempotency_key.map_or_else(|| format!("{:032x}", rand::random::<u128>()), str::to_owned);
+        retrying(|| {
+            self.api
+                .request(Method::POST, &["resolve"])
+                .json(call)
+                .with(|request| request.header("idempotency-key", &key))
+                .read()
+        })
+        .await
+    }
+
+    pub async fn evaluate(&self, call: &Call) -> Result<Decision, Error> {
+        self.api.request(Method::POST, &["evaluate"]).json(call).read().await
+    }
+
+    pub async fn redeem(&self, token: &str) -> Result<Redeemed, Error> {
+        self.api.request(Method::POST, &["redeem"]).json(&Redeem { token: token.to_owned() }).read().await
+    }
+
+    /// A decision takes one outcome, so sending it again does no harm.
+    pub async fn report(&self, decision: Uuid, outcome: &Outcome) -> Result<(), Error> {
+        let (id, mut attempts) = (decision.to_string(), 0);
+        let sent = retrying(|| {
+            attempts += 1;
+            self.api.request(Method::POST, &["decisions", &id, "outcome"]).json(outcome).read::<Outcome>()
+        });
+        match sent.await {
+            Err(error) if attempts > 1 && error.code() == "already_reported" => Ok(()),
+            sent => sent.map(drop),
+        }
+    }
+
+    /// Answers when it is no longer pending, or after `wait`, which is rounded up to whole seconds.
+    pub async fn approval(&self, id: Uuid, wait: Duration) -> Result<Approval, Error> {
+        let (id, seconds) = (id.to_string(), wait.as_secs_f64().ceil() as u64);
+        let timeout = self.api.timeout.saturating_add(Duration::from_secs(seconds));
+        retrying(|| {
+            self.api
+                .request(Method::GET, &["approvals", &id])
+                .query(&[("wait", seconds)])
+                .with(|request| request.timeout(timeout))
+                .read()
+        })
+        .await
+    }
+
+    async fn settles_by(&self, id: Uuid, deadline: Instant) -> Result<bool, Error> {
+        while let Some(left) = deadline.checked_duration_since(Instant::now()).filter(|left| !left.is_zero()) {
+            match tokio::time::timeout(left, self.approval(id, left.min(LONGEST_POLL))).await {
+                Ok(Ok(Approval { status: ApprovalStatus::Pending, .. })) | Err(_) => {}
+                Ok(Ok(approval)) => return Ok(approval.status != ApprovalStatus::Expired),
+                // A replica may restart while a person makes up their mind.
+                Ok(Err(error)) if error.is_transient() => {}
+                Ok(Err(error)) => return Err(error),
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Permit {
+    pub fn decision_id(&self) -> Uuid {
+        self.id
+    }
+
+    pub fn decision(&self) -> &Decision {
+        &self.decision
+    }
+
+    /// What the tool has to be run with. A rewrite rule may have changed them.
+    pub fn arguments(&self) -> &Object {
+        &self.arguments
+    }
+}
+
+async fn retrying<T, F: Future<Output = Result<T, Error>>>(mut send: impl FnMut() -> F) -> Result<T, Error> {
+    for pause in RETRIES {
+        match send().await {
+            Err(error) if error.is_transient() => tokio::time::sleep(pause).await,
+            answer => return answer,
+        }
+    }
+    send().await
+}

@@ -1,0 +1,95 @@
+//! The extractors that are the permissions. No handler compares roles or tenants itself.
+//!
+//! No valid key is a 401. Under `/tenants/{slug}`, another tenant's key is a 404. The wrong kind of key is a 403.
+
+use std::sync::Arc;
+
+use assent_protocol::admin::Role;
+use assent_store::{Caller, Error, KeyDigest, Refusal, Staff};
+use axum::extract::FromRequestParts;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+
+use crate::App;
+use crate::body::path_part;
+use crate::problem::{Failure, Result};
+
+pub struct Operator;
+pub struct Admin(pub Staff);
+/// An auditor or an admin.
+pub struct Auditor(pub Staff);
+/// An approver or an admin.
+pub struct Approver(pub Staff);
+pub struct Agent(pub Arc<assent_store::Agent>);
+/// An agent as this replica last saw it. Only for work that goes to the ledger, which checks it again.
+pub struct RememberedAgent(pub Arc<assent_store::Agent>);
+/// Any key of any tenant.
+pub struct AnyKey(pub Caller);
+
+macro_rules! permission {
+    ($name:ident, |$parts:ident, $app:ident| $check:expr) => {
+        impl FromRequestParts<Arc<App>> for $name {
+            type Rejection = Failure;
+
+            async fn from_request_parts($parts: &mut Parts, $app: &Arc<App>) -> Result<Self> {
+                $check
+            }
+        }
+    };
+}
+
+permission!(Operator, |parts, app| caller(parts, app)
+    .await?
+    .map_or(Ok(Self), |_| Err(forbidden("the operator's key"))));
+permission!(Admin, |parts, app| staff(parts, app, Role::Admin, "an admin's key").await.map(Self));
+permission!(Auditor, |parts, app| staff(parts, app, Role::Auditor, "an admin's or auditor's key").await.map(Self));
+permission!(Approver, |parts, app| staff(parts, app, Role::Approver, "an admin's or approver's key").await.map(Self));
+permission!(AnyKey, |parts, app| caller(parts, app).await?.map(Self).ok_or_else(|| forbidden("a tenant's key")));
+permission!(Agent, |parts, app| agent(parts, app).await.map(Self));
+permission!(RememberedAgent, |parts, app| match app.store.remembered_agent(key(parts)?) {
+    Some(agent) => Ok(Self(agent)),
+    None => agent(parts, app).await.map(Self),
+});
+
+async fn agent(parts: &Parts, app: &App) -> Result<Arc<assent_store::Agent>> {
+    if let Some(Caller::Agent(agent)) = caller(parts, app).await? {
+        Ok(agent)
+    } else {
+        Err(forbidden("an agent's key"))
+    }
+}
+
+async fn staff(parts: &mut Parts, app: &App, role: Role, needed: &str) -> Result<Staff> {
+    let (caller, slug) = (caller(parts, app).await?, path_part(parts, "slug").await);
+    match caller {
+        Some(caller) if slug.as_ref() != Some(&caller.tenant().slug) => Err(Error::not_found("tenant").into()),
+        Some(Caller::Staff(staff)) if [Role::Admin, role].contains(&staff.key.role) => Ok(*staff),
+        _ => Err(forbidden(needed)),
+    }
+}
+
+/// `None` is the operator.
+async fn caller(parts: &Parts, app: &App) -> Result<Option<Caller>> {
+    let key = key(parts)?;
+    // Comparing digests tells a caller nothing about the key, however long it takes.
+    if KeyDigest::of(key) == app.config.operator_key { Ok(None) } else { Ok(Some(app.store.authenticate(key).await?)) }
+}
+
+fn key(parts: &Parts) -> Result<&str> {
+    let only = |name| match (parts.headers.get_all(name).iter().count(), parts.headers.get(name)) {
+        (1, Some(value)) => value.to_str().ok(),
+        _ => None,
+    };
+    let bearer =
+        || only(AUTHORIZATION.as_str())?.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let missing = || {
+        Refusal::Unauthorized
+            .because("unauthorized", "Send one API key, in `X-API-Key` or as `Authorization: Bearer`.")
+            .into()
+    };
+    only("x-api-key").or_else(|| Some(bearer()?.1)).map(str::trim).ok_or_else(missing)
+}
+
+fn forbidden(needed: &str) -> Failure {
+    Refusal::Forbidden.because("forbidden", format!("This needs {needed}.")).into()
+}
