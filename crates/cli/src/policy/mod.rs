@@ -1,0 +1,112 @@
+mod offline;
+mod publishing;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use assent_document::render;
+use assent_policy::Policy;
+use assent_protocol::{Diagnostic, Limits, Object};
+
+use crate::admin::PagingArgs;
+use crate::args::{self, CallArgs};
+use crate::output::{self, Output};
+use crate::{Reported, files};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Report every error and warning in a policy
+    Validate {
+        file: PathBuf,
+        /// Take warnings for errors
+        #[arg(long)]
+        strict: bool,
+    },
+    /// Show how a policy judges one call, with every meter at zero
+    Explain {
+        file: PathBuf,
+        #[command(flatten)]
+        call: Box<CallArgs>,
+        /// A role of the agent's; may be repeated
+        #[arg(long = "role", value_name = "ROLE")]
+        roles: Vec<String>,
+        /// The agent's attributes
+        #[arg(long, value_name = "JSON", value_parser = args::object)]
+        attributes: Option<Object>,
+        /// The agent's id
+        #[arg(long, default_value = "agent")]
+        agent: String,
+    },
+    /// Run test files. For a policy NAME.yaml, that is NAME.test.yaml
+    Test {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+        /// Fail if there is a rule that no test matches
+        #[arg(long)]
+        strict: bool,
+    },
+    /// Print the JSON Schema of policies, for editors
+    Schema,
+    /// Print a built-in policy
+    Show { name: BuiltIn },
+    /// Make a file the live policy
+    Push {
+        file: PathBuf,
+        /// Even over a version that was never pulled here
+        #[arg(long)]
+        force: bool,
+    },
+    /// Print the live policy, or write it to a file
+    Pull {
+        file: Option<PathBuf>,
+        /// An earlier version
+        #[arg(long)]
+        version: Option<u32>,
+    },
+    /// List the policy's versions
+    Versions(PagingArgs),
+    /// Make an earlier version live again
+    Restore { version: u32 },
+}
+
+#[derive(Clone, clap::ValueEnum)]
+pub enum BuiltIn {
+    /// What `fallback: risk` judges by
+    Risk,
+}
+
+pub async fn run(command: Command, out: Output) -> Result<()> {
+    match command {
+        Command::Validate { file, strict } => offline::validate(&file, strict, out),
+        Command::Explain { file, call, roles, attributes, agent } => {
+            let agent = assent_protocol::admin::Agent {
+                id: agent,
+                roles,
+                attributes: attributes.unwrap_or_default(),
+                ..Default::default()
+            };
+            let call = call.call()?;
+            out.show(&load(&file)?.explain(call, agent, jiff::Timestamp::now()), output::explanation)
+        }
+        Command::Test { files, strict } => offline::test(&files, strict, out),
+        Command::Schema => output::json(&assent_policy::schema()),
+        Command::Show { name: BuiltIn::Risk } => output::raw(assent_policy::RISK_PACK.as_bytes()),
+        Command::Push { file, force } => publishing::push(&file, force, out).await,
+        Command::Pull { file, version } => publishing::pull(file.as_deref(), version, out).await,
+        Command::Versions(paging) => publishing::versions(paging, out).await,
+        Command::Restore { version } => publishing::restore(version, out).await,
+    }
+}
+
+pub fn load(path: &Path) -> Result<Arc<Policy>> {
+    let source = files::read(path)?;
+    Policy::load(&source, &Limits::DEFAULT)
+        .map(|(policy, _)| policy.into())
+        .map_err(|errors| report(&errors, path, &source))
+}
+
+fn report(errors: &[Diagnostic], path: &Path, source: &str) -> anyhow::Error {
+    eprint!("{}", render(errors, &path.display().to_string(), source));
+    Reported.into()
+}
