@@ -67,7 +67,7 @@ impl<'a> Builder<'a> {
             Ok((event, span)) => Some((event, span.byte_range().unwrap_or_default())),
             Err(error) => {
                 let at = error.marker().byte_offset().unwrap_or_default();
-                if matches!(error.kind(), ErrorKind::RecursionLimitExceeded { .. }) {
+                if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
                     return self.grow(0, usize::MAX, &(at..at)).and(None);
                 }
                 self.report.fail(at..at, format!("not valid YAML or JSON: {}", error.info()), QUOTE_IT)

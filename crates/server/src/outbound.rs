@@ -26,10 +26,10 @@ impl Outbound {
     /// Tells an admin early. A name can resolve differently later, so every connection is checked as well.
     pub async fn vet(&self, url: &str) -> Result<Url, String> {
         let url = self.parse(url)?;
-        let name = url.domain().filter(|_| !self.allows_private).unwrap_or_default();
-        match tokio::time::timeout(TIMEOUT / 5, tokio::net::lookup_host((name, 0))).await {
-            Ok(Ok(found)) => only_public(found).map(drop)?,
-            Ok(Err(_)) | Err(_) => {}
+        if let Some(name) = url.domain().filter(|_| !self.allows_private)
+            && let Ok(Ok(found)) = tokio::time::timeout(TIMEOUT / 5, tokio::net::lookup_host((name, 0))).await
+        {
+            only_public(found)?;
         }
         Ok(url)
     }

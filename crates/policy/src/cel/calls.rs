@@ -125,7 +125,7 @@ impl Checker<'_> {
             }
             other => return self.fail(text, format!("expected a string, found a {other}"), "put a string here"),
         }
-        Typed::boolean(Expr::Binary(function, [expr, self.expect(part, &Type::STRING)].into()))
+        Typed::boolean(Expr::Binary(function, (expr, self.expect(part, &Type::STRING)).into()))
     }
 
     fn pattern(&mut self, ast: &IdedExpr, name: &str, text: &IdedExpr, pattern_ast: &IdedExpr) -> Typed {

@@ -243,8 +243,8 @@ impl Checker<'_> {
     }
 
     /// `second` is evaluated only where `first` came out as `goes_on`.
-    fn short_circuit(&mut self, first: &IdedExpr, goes_on: bool, second: &IdedExpr) -> Box<[Expr; 2]> {
-        [self.expect(first, &Type::Bool), self.assuming(first, goes_on, |this| this.expect(second, &Type::Bool))].into()
+    fn short_circuit(&mut self, first: &IdedExpr, goes_on: bool, second: &IdedExpr) -> Box<(Expr, Expr)> {
+        (self.expect(first, &Type::Bool), self.assuming(first, goes_on, |this| this.expect(second, &Type::Bool))).into()
     }
 
     fn compare(&mut self, ast: &IdedExpr, comparison: Comparison, left: &IdedExpr, right: &IdedExpr) -> Typed {
@@ -257,7 +257,7 @@ impl Checker<'_> {
         {
             self.fail(ast, format!("a value of type {ty} has no order"), "use `==`, or `in` with a list");
         }
-        Typed::boolean(Expr::Compare(comparison, [a.expr, b.expr].into()))
+        Typed::boolean(Expr::Compare(comparison, (a.expr, b.expr).into()))
     }
 
     fn comparable(&self, ast: &IdedExpr, (left, a): (&IdedExpr, &Type), (right, b): (&IdedExpr, &Type)) -> bool {
@@ -324,7 +324,7 @@ impl Checker<'_> {
             Expr::Const(Value::List(items)) if !matches!(item.ty, Type::List(_) | Type::Map(_)) => {
                 Expr::Unary(Unary::InSet(items.iter().cloned().collect()), item.expr.into())
             }
-            collection => Expr::Binary(Binary::In, [item.expr, collection].into()),
+            collection => Expr::Binary(Binary::In, (item.expr, collection).into()),
         })
     }
 
@@ -344,6 +344,6 @@ impl Checker<'_> {
             }
             (a, _, b) => return self.fail(ast, format!("this operator does not join a {a} and a {b}"), "use numbers"),
         };
-        Typed { expr: Expr::Binary(operator, [a.expr, b.expr].into()), ty }
+        Typed { expr: Expr::Binary(operator, (a.expr, b.expr).into()), ty }
     }
 }

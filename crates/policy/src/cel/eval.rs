@@ -89,11 +89,11 @@ impl<'a> Evaluator<'a> {
         self.spend(1)?;
         match expr {
             Expr::Not(inner) => Ok(!self.test(inner)?),
-            Expr::And(sides) => Ok(self.test(&sides[0])? && self.test(&sides[1])?),
-            Expr::Or(sides) => Ok(self.test(&sides[0])? || self.test(&sides[1])?),
+            Expr::And(sides) => Ok(self.test(&sides.0)? && self.test(&sides.1)?),
+            Expr::Or(sides) => Ok(self.test(&sides.0)? || self.test(&sides.1)?),
             Expr::IsPresent(read) => Ok(self.look_up(read)?.is_some()),
             Expr::Compare(comparison, sides) => {
-                let (a, b) = (self.eval(&sides[0])?, self.eval(&sides[1])?);
+                let (a, b) = (self.eval(&sides.0)?, self.eval(&sides.1)?);
                 match comparison {
                     Comparison::Equal | Comparison::Unequal => {
                         Ok(self.equal(&a, &b)? == (*comparison == Comparison::Equal))
@@ -124,7 +124,7 @@ impl<'a> Evaluator<'a> {
             Expr::Meter(meter) => Value::Number((self.totals)(*meter)?),
             Expr::Local(slot) => self.locals.get(*slot).ok_or(Fault::WrongType)?.clone(),
             Expr::Binary(operator, sides) => {
-                let (a, b) = (self.eval(&sides[0])?, self.eval(&sides[1])?);
+                let (a, b) = (self.eval(&sides.0)?, self.eval(&sides.1)?);
                 self.binary(*operator, &a, &b)?
             }
             Expr::Unary(function, argument) => {

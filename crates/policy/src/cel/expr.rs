@@ -64,11 +64,11 @@ pub(super) enum Expr {
     /// A variable of an enclosing loop, counted from the outermost.
     Local(usize),
     Not(Box<Expr>),
-    And(Box<[Expr; 2]>),
-    Or(Box<[Expr; 2]>),
+    And(Box<(Expr, Expr)>),
+    Or(Box<(Expr, Expr)>),
     Choose(Box<[Expr; 3]>),
-    Compare(Comparison, Box<[Expr; 2]>),
-    Binary(Binary, Box<[Expr; 2]>),
+    Compare(Comparison, Box<(Expr, Expr)>),
+    Binary(Binary, Box<(Expr, Expr)>),
     Unary(Unary, Box<Expr>),
     List(Box<[Expr]>),
     Map(Box<[(Arc<str>, Expr)]>),
@@ -157,9 +157,9 @@ impl Program {
         while let Some(expr) = needed.pop() {
             match expr {
                 Expr::Const(Value::Bool(false)) => return true,
-                Expr::And(both) => needed.extend(both.iter()),
+                Expr::And(both) => needed.extend([&both.0, &both.1]),
                 Expr::Compare(comparison, sides) => {
-                    let [Expr::Read(read), Expr::Const(limit)] = &**sides else { continue };
+                    let (Expr::Read(read), Expr::Const(limit)) = &**sides else { continue };
                     let (floors, ceilings) = bounds.entry(&read.name).or_default();
                     match comparison {
                         Comparison::Greater => floors.push(Bound::Excluded(limit)),

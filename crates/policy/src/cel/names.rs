@@ -94,7 +94,7 @@ impl Checker<'_> {
         }
         let expr = match self.deeper(&owner, field, &member) {
             Some(read) => Expr::Read(read),
-            None => Expr::Binary(Binary::Index, [self.used(owner), Expr::Const(field.into())].into()),
+            None => Expr::Binary(Binary::Index, (self.used(owner), Expr::Const(field.into())).into()),
         };
         Typed { expr, ty: member.ty }
     }
@@ -110,7 +110,7 @@ impl Checker<'_> {
             Type::Unknown => return collection,
             other => return self.fail(ast, format!("a {other} cannot be indexed by a value"), "use a list or a map"),
         };
-        Typed { ty: (**item).clone(), expr: Expr::Binary(Binary::Index, [collection.expr, index].into()) }
+        Typed { ty: (**item).clone(), expr: Expr::Binary(Binary::Index, (collection.expr, index).into()) }
     }
 
     /// `has(x.field)`, and also `has(resource)`, `has(session)` and `has(goal)`.
@@ -128,7 +128,7 @@ impl Checker<'_> {
         let Some(member) = self.member(ast, operand, &owner.ty, field) else { return Typed::FAULTY };
         Typed::boolean(match self.deeper(&owner, field, &member) {
             Some(read) => Expr::IsPresent(read),
-            None => Expr::Binary(Binary::In, [Expr::Const(field.into()), self.used(owner)].into()),
+            None => Expr::Binary(Binary::In, (Expr::Const(field.into()), self.used(owner)).into()),
         })
     }
 

@@ -57,7 +57,7 @@ def guard(
             bound = call.permit(wait(call.authorize(wait_for)))
             try:
                 call.result = function(*bound.args, **bound.kwargs)
-                return cast("R", call.result)
+                return call.result
             except BaseException as error:
                 call.error = error
                 raise

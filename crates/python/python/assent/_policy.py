@@ -45,4 +45,6 @@ class Policy:
         """Judge a call. `agent` takes id, scopes, verbs, attributes and goal; `context` is as for `Client`."""
         registration = encode({"id": "agent", "roles": roles, **(agent or {})})
         moment = now.astimezone().isoformat() if now else None
-        return decision_of(json.loads(self._native.explain(call_body(action, parameters, context), registration, moment)))
+        return decision_of(
+            json.loads(self._native.explain(call_body(action, parameters, context), registration, moment))
+        )
