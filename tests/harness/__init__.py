@@ -1,10 +1,12 @@
 """Real servers for tests and benchmarks: Postgres, replicas of the service, and links that can be cut."""
 
 from .link import Link
+from .load import Load, at_once
 from .postgres import Postgres
 from .process import ASSENT, ROOT, eventually, free_port, run
 from .service import MASTER_KEY, OPERATOR_KEY, Replica
-from .tenant import Tenant, body, ok
+from .tenant import Tenant, body, claims, ok, problem
+from .web import Web
 
 __all__ = [
     "ASSENT",
@@ -12,12 +14,17 @@ __all__ = [
     "OPERATOR_KEY",
     "ROOT",
     "Link",
+    "Load",
     "Postgres",
     "Replica",
     "Tenant",
+    "Web",
+    "at_once",
     "body",
+    "claims",
     "eventually",
     "free_port",
     "ok",
+    "problem",
     "run",
 ]

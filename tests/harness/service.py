@@ -1,8 +1,11 @@
 import json
+import os
 import subprocess
 import tempfile
+from pathlib import Path
 
 import httpx
+import pytest
 
 from .process import ASSENT, environment, eventually
 
@@ -10,10 +13,18 @@ MASTER_KEY = "dGhlIG1hc3RlciBrZXkgb2YgdGhlc2UgdGVzdHMgISE="
 OPERATOR_KEY = "the-operator-key-of-these-tests-0123456789"
 
 
-class Replica:
-    """One `assent serve`. Settings are named without `ASSENT_`."""
+def shifted_clock(offset):
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    if library is None and not os.environ.get("CI"):
+        pytest.skip("needs libfaketime")
+    return {"LD_PRELOAD": str(library), "FAKETIME": offset, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
 
-    def __init__(self, database_url, **settings):
+
+class Replica:
+    """One `assent serve`. Settings are named without `ASSENT_`. `clock` shifts its time, as in "+4h"."""
+
+    def __init__(self, database_url, clock=None, **settings):
+        self.clock = shifted_clock(clock) if clock else {}
         self.settings = {"MASTER_KEY": MASTER_KEY, "OPERATOR_KEY": OPERATOR_KEY, "LISTEN": "127.0.0.1:0", **settings}
         self.database_url, self.process = database_url, None
 
@@ -30,7 +41,9 @@ class Replica:
 
     def launch(self):
         self._log = tempfile.NamedTemporaryFile(prefix="assent-log-")  # noqa: SIM115
-        self.process = subprocess.Popen([ASSENT, "serve"], env=environment(**self.env()), stderr=self._log)
+        self.process = subprocess.Popen(
+            [ASSENT, "serve"], env=environment(**self.env(), **self.clock), stderr=self._log
+        )
         return self
 
     def wait_until_ready(self):

@@ -1,6 +1,8 @@
 import json
 import uuid
 
+import jwt
+
 from .process import run
 from .service import OPERATOR_KEY
 
@@ -9,6 +11,16 @@ def ok(response):
     """The JSON of an answer that has to be a success."""
     assert response.is_success, f"{response.status_code} {response.text}"
     return response.json() if response.content else None
+
+
+def problem(response):
+    """The status and code of an answer that has to be a problem."""
+    assert response.headers["content-type"] == "application/problem+json", f"{response.status_code} {response.text}"
+    return response.status_code, response.json()["code"]
+
+
+def claims(decision):
+    return jwt.decode(decision["signed_verdict"], options={"verify_signature": False})
 
 
 def body(action, parameters=None, **context):

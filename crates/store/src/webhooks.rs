@@ -174,7 +174,9 @@ impl Store {
                 decision,
             })
         };
-        self.reads.all(claim).await?.into_iter().map(due).collect()
+        let readable =
+            |due: Result<Due>| due.inspect_err(|error| tracing::warn!(%error, "a webhook cannot be read")).ok();
+        Ok(self.reads.all(claim).await?.into_iter().map(due).filter_map(readable).collect())
     }
 
     /// The decision that a delivery is about, and the approval that it opened, if any.
