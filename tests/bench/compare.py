@@ -1,0 +1,186 @@
+"""Each section yields rows of what was measured, its figure and its target."""
+
+import argparse
+import datetime
+import json
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import assent
+import jwt
+from harness import ASSENT, ok
+from harness.process import environment
+from servers import Assent, Opa, in_turns, on_the_servers_core
+from workload import Workload
+
+
+def median_seconds(work, rounds):
+    def once():
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    return statistics.median(once() for _ in range(rounds))
+
+
+def against(ours, theirs, unit="µs", digits=0):
+    return f"{ours:.{digits}f} against {theirs:.{digits}f} {unit}: {ours / theirs:.2f}×"
+
+
+def peers(seconds):
+    workload = Workload(1000)
+    with Assent(workload) as ours, Opa(workload, same_job=True) as same, Opa(workload, same_job=False) as bare:
+        busy, same_busy, bare_busy = in_turns([ours, same, bare], seconds)
+        alone, same_alone = in_turns([ours, same], max(seconds // 2, 1), connections=1)
+        for name, theirs, target in ("on the same job", same_busy, "5×"), ("deciding only", bare_busy, "1.7×"):
+            figure = f"{busy.cpu:.0f} against {theirs.cpu:.0f} µs: {theirs.cpu / busy.cpu:.1f}× as fast"
+            yield f"CPU per decision at 1,000 rules, against OPA {name}", figure, target
+        yield "p99 at 64 connections, against OPA on the same job", against(busy.p99, same_busy.p99, "ms", 1), "0.5×"
+        yield "p50 of one caller, against OPA on the same job", against(alone.p50, same_alone.p50, "ms", 2), "1.3×"
+        yield "memory at 1,000 rules", f"{ours.memory():.0f} MiB", "50 MiB"
+
+
+def rules(seconds):
+    large = Workload(10_000)
+    with Assent(large) as many, Assent(Workload(10)) as few, Opa(large, same_job=True) as opa:
+        many_busy, few_busy, _ = in_turns([many, few, opa], seconds)
+        yield "CPU at 10,000 rules, against 10", against(many_busy.cpu, few_busy.cpu), "1.15×"
+        yield "memory at 10,000 rules, against OPA", against(many.memory(), opa.memory(), "MiB"), "0.33×"
+        yield "loading 10,000 rules, against OPA's start", against(many.load_seconds, opa.load_seconds, "s", 2), "1×"
+
+
+def tenants(seconds):
+    workload = Workload(100)
+    with Assent(workload, tenants=1000) as many, Assent(workload) as one:
+        many_busy, one_busy = in_turns([many, one], seconds)
+        yield "CPU with 1,000 tenants, against one", against(many_busy.cpu, one_busy.cpu), "1.5×"
+
+
+def meters(seconds):
+    """Every call is allowed, so that every call is charged."""
+    workload = Workload(1000)
+    workload.calls = [call for call in workload.calls if workload.allows(call)]
+    meter = 'meters: [{id: spent, action: "*", add: params.amount, window: 24h, max: 1e18, per: [%s]}]'
+    with Assent(workload, meters=meter % "agent.id") as metered, Assent(workload) as plain:
+        metered_busy, plain_busy = in_turns([metered, plain], seconds)
+        yield "CPU with a meter charged on every call, against none", against(metered_busy.cpu, plain_busy.cpu), "1.3×"
+
+    with Assent(workload, meters=meter % "resource") as keyed:
+        few, small = in_turns([keyed], seconds)[0], keyed.memory()
+        while (keys := keyed.count("cells")) < 1_000_000:
+            fresh = keyed.load(10, fresh_from=keys)
+        many = in_turns([keyed], seconds)[0]
+        yield "CPU with a million meter keys stored, against 2,000", against(many.cpu, few.cpu), "1×"
+        yield "memory with a million meter keys, against 2,000", against(keyed.memory(), small, "MiB"), "bounded"
+        yield "CPU when every call makes a new meter key", f"{fresh.cpu:.0f} µs", ""
+
+
+def records(seconds):
+    workload = Workload(1000)
+    with Assent(workload) as full, Assent(workload) as empty, tempfile.TemporaryDirectory() as folder:
+        while (stored := full.count("records")) < 2_000_000:
+            full.load(10, fresh_from=stored)
+        full_busy, empty_busy = in_turns([full, empty], seconds)
+        yield "CPU with 2 million records stored, against a new log", against(full_busy.cpu, empty_busy.cpu), "1.25×"
+
+        (tenant,), stored = full.tenants, full.count("records")
+        early = (datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(seconds=90)).isoformat()
+        filters = [{}, {"agent": "role1"}, {"agent": "nobody"}, {"action": workload.actions[3]}, {"rule": "rule7"}]
+        filters += [{"resource": "TX-000000500000"}, {"verdict": "escalate"}, {"session": "none"}, {"until": early}]
+        filters += [{"agent": "role1", "action": workload.actions[3], "verdict": "allow"}]
+        times = [
+            median_seconds(lambda one=one: ok(tenant.admin("GET", "/decisions", params=one)), 5) for one in filters
+        ]
+        slowest = filters[times.index(max(times))]
+        yield (
+            f"the slowest of {len(filters)} filters at 2 million records ({', '.join(slowest)})",
+            f"{max(times) * 1000:.0f} ms",
+            "100 ms",
+        )
+
+        env, export, policy = (
+            environment(**tenant.env, XDG_DATA_HOME=folder),
+            Path(folder, "export"),
+            Path(folder, "p.yaml"),
+        )
+        policy.write_text(full.policy)
+        for name, command, target in [
+            ("log export", ["log", "export"], ""),
+            (
+                "log verify --file",
+                ["log", "verify", "--file", export, "--key", tenant.cli("log", "key").stdout.strip()],
+                "100,000",
+            ),
+            ("log verify", ["log", "verify"], "100,000"),
+            ("policy backtest", ["policy", "backtest", policy], "100,000"),
+        ]:
+            with on_the_servers_core(), open(export if name == "log export" else "/dev/null", "w") as out:
+                took = median_seconds(
+                    lambda c=command, o=out: subprocess.run([ASSENT, *c], env=env, stdout=o, check=True), 1
+                )
+            yield (
+                f"`{name}`, on one core with the service and Postgres",
+                f"{stored / took:,.0f} records a second",
+                target,
+            )
+
+
+def interfaces(_):
+    workload = Workload(100)
+    with Assent(workload) as ours, tempfile.NamedTemporaryFile("w", suffix=".yaml") as policy:
+        call, (tenant,) = next(call for call in workload.calls if workload.allows(call)), ours.tenants
+        parameters = {"amount": call.amount, "region": call.region}
+        policy.write(ours.policy)
+        policy.flush()
+        explain = [
+            ASSENT,
+            "policy",
+            "explain",
+            policy.name,
+            "--action",
+            call.action,
+            "--payload",
+            json.dumps(parameters),
+        ]
+        took = median_seconds(lambda: subprocess.run(explain, stdout=subprocess.DEVNULL, check=True), 30)
+        yield "`policy explain` on 100 rules, as a whole process", f"{took * 1000:.1f} ms", "20 ms"
+
+        client = assent.Client(ours.replica.url, tenant.slug, tenant.add_agent("python", roles=[call.role]))
+        tokens = [client.resolve(call.action, parameters).signed_verdict for _ in range(2000)]
+        key, bindings = (
+            jwt.PyJWKClient(client.jwks_url).get_signing_key_from_jwt(tokens[0]),
+            {"action": call.action, "parameters": parameters},
+        )
+        theirs = median_seconds(lambda: jwt.decode(tokens[0], key, ["EdDSA"]), 2000)
+        took = median_seconds(lambda: assent.verify_verdict(tokens.pop(), client.jwks_url, bindings), 2000)
+        yield "Python `verify_verdict`, against PyJWT's decode", against(took * 1e6, theirs * 1e6), "0.5×"
+
+        guarded = assent.guard(call.action, client=client)(lambda amount, region: None)
+        took = median_seconds(lambda: guarded(**parameters), 1000)
+        yield "Python `@guard`: resolve, verify and report", f"{took * 1000:.2f} ms", ""
+        tenant.set_policy("""
+            actions: {big: {params: {text: string, ids: {type: list, of: string}}}}
+            rules: [{id: r, action: "b*", effect: allow, when: "params.ids.all(x, x != 'a') && !params.text.contains('y')"}]
+        """)  # noqa: E501
+        for name, large in (
+            ("a 1 MiB argument", {"text": "x" * (1 << 20), "ids": []}),
+            ("a list of 10,000", {"text": "", "ids": [str(n) for n in range(10_000)]}),
+        ):
+            took = median_seconds(lambda large=large: client.authorize("big", large), 30)
+            yield f"Python `authorize` with {name}", f"{took * 1000:.1f} ms", ""
+
+
+SECTIONS = {section.__name__: section for section in (peers, rules, tenants, meters, records, interfaces)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seconds", type=int, default=5, help="of each of the three rounds")
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    arguments = parser.parse_args()
+    print("| what | measured | target |\n|---|---|---|", flush=True)
+    for name in arguments.sections or SECTIONS:
+        for row in SECTIONS[name](arguments.seconds):
+            print(f"| {' | '.join(row)} |", flush=True)
