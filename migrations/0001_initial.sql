@@ -15,6 +15,9 @@ CREATE TABLE tenants (
     policy_version integer NOT NULL DEFAULT 0,
     -- The record of the last change to the policy, the mode or the pause.
     revision bigint NOT NULL DEFAULT 0,
+    -- The records before `pruned` are in an archive, and the contents of those before `erased` are gone.
+    pruned bigint NOT NULL DEFAULT 0,
+    erased bigint NOT NULL DEFAULT 0,
     -- The key of the tenant's keyed hashes. It never changes.
     sealed bytea NOT NULL
 );
@@ -34,6 +37,8 @@ CREATE TABLE heads (
 CREATE TABLE records (
     tenant integer NOT NULL,
     seq bigint NOT NULL,
+    -- A keyed hash of its place, tags and hashes. It tells which record was changed, even if hashes were recomputed.
+    seal bigint NOT NULL,
     -- Four bytes of keyed hash for each value that the record can be found by.
     tags bytea NOT NULL,
     -- Its leaf hash, then the root of each subtree that it completes.
@@ -72,6 +77,20 @@ CREATE TABLE policies (
     created bigint NOT NULL,
     PRIMARY KEY (tenant, version)
 );
+
+-- The policy that runs beside the live one. The row outlasts it, so that no version is used twice.
+CREATE TABLE shadows (
+    tenant integer PRIMARY KEY REFERENCES tenants,
+    version integer NOT NULL,
+    -- The live version when it was set.
+    base integer NOT NULL,
+    source bytea,
+    sha256 bytea
+);
+
+CREATE FUNCTION shadow_version(integer) RETURNS integer LANGUAGE sql STABLE AS $$
+    SELECT version FROM shadows WHERE tenant = $1 AND source IS NOT NULL
+$$;
 
 -- What each meter id has meant, also after a version drops it.
 CREATE TABLE meters (
@@ -186,7 +205,7 @@ $$;
 CREATE FUNCTION commit_drafts(
     h_tenant integer[], h_expected bytea[], h_size bigint[], h_frontier bytea[], h_stamp bigint[], h_time bigint[],
     h_meter_keys bigint[], h_mac bytea[],
-    r_tenant integer[], r_seq bigint[], r_tags bytea[], r_hashes bytea[], r_body bytea[],
+    r_tenant integer[], r_seq bigint[], r_seal bigint[], r_tags bytea[], r_hashes bytea[], r_body bytea[],
     c_tenant integer[], c_key bytea[], c_value bytea[], c_label bytea[], c_expires bigint[],
     a_tenant integer[], a_seq bigint[], a_expires bigint[], a_cell bytea[], a_body bytea[],
     u_tenant integer[], u_seq bigint[],
@@ -210,8 +229,8 @@ BEGIN
     )
     SELECT coalesce(array_agg(tenant), '{}') INTO moved FROM swapped;
 
-    INSERT INTO records (tenant, seq, tags, hashes, body)
-    SELECT * FROM unnest(r_tenant, r_seq, r_tags, r_hashes, r_body) AS r (tenant) WHERE tenant = ANY (moved);
+    INSERT INTO records (tenant, seq, seal, tags, hashes, body)
+    SELECT * FROM unnest(r_tenant, r_seq, r_seal, r_tags, r_hashes, r_body) AS r (tenant) WHERE tenant = ANY (moved);
 
     IF c_tenant <> '{}' THEN
         INSERT INTO cells (tenant, key, value, label, expires)

@@ -129,7 +129,7 @@ def test_a_long_value_is_recorded_as_its_start_length_and_digest(tenant):
     decision = tenant.resolve("free.a", {"text": "é" * 100_000, "n": 1})
     (record,) = tenant.decisions()
     assert len(decision["signed_verdict"]) <= 4096
-    assert (record["withheld"], record["parameters"]["text"]["length"]) == (["parameters.text"], 200_000)
+    assert (record["withheld"], record["parameters"]["text"]["length"]) == (["params.text"], 200_000)
 
 
 def test_a_secret_is_nowhere_to_be_found(tenant, postgres, database, replicas):

@@ -24,12 +24,12 @@ meters:
 VERSIONS = [{"large": 20, "budget": 100}, {"large": 10, "budget": 150}, {"large": 40, "budget": 60}]
 
 
-def act_at_random(tenant, replicas, keys, chance):
+def act_at_random(tenant, replicas, keys, chance, changes=0.04, resets=0.06):
     for _ in range(60):
         via, key, draw = chance.choice(replicas), chance.choice(keys), chance.random()
-        if draw < 0.04:
+        if draw < changes:
             tenant.set_policy(POLICY % chance.choice(VERSIONS), via=via)
-        elif draw < 0.10:
+        elif draw < changes + resets:
             ok(tenant.admin("POST", f"/meters/{chance.choice(['spent', 'each', 'reads'])}/reset", via=via))
         elif draw < 0.25:
             tenant.resolve(chance.choice(["read", "mail"]), key=key, via=via)

@@ -25,7 +25,8 @@ def test_the_risk_pack_is_an_ordinary_policy():
 
 
 def test_an_error_is_shown_as_a_compiler_would(tmp_path):
-    source = "actions: {t: {params: {amount: number}}}\nrules:\n  - {id: r, action: t, effect: allow, when: params.amuont < 5}"
+    source = "actions: {t: {params: {amount: number}}}\nrules:\n"
+    source += "  - {id: r, action: t, effect: allow, when: params.amuont < 5}"
     (tmp_path / "p.yaml").write_bytes(b"\xef\xbb\xbf" + source.replace("\n", "\r\n").encode())
     assert run("policy", "validate", "p.yaml", cwd=tmp_path, status=1).stderr == (
         "error: unknown field `amuont` in `params`\n"

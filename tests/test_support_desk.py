@@ -106,13 +106,14 @@ def test_a_policy_saved_on_windows_loads_and_comes_back_as_it_was(desk):
 def test_explain_and_evaluate_always_agree_with_resolve(desk, replicas):
     chance = random.Random(1)
     for _ in range(150):
+        amount, to = chance.choice([40, "90", 150, 5000, None, -1]), chance.choice(["a@example.com", "b@x.org", "?"])
         call = chance.choice(
             [
-                body("refund.execute", {"amount": chance.choice([40, "90", 150, 5000, None, -1])}, resource=chance.randrange(25)),
-                body("email.send", {"to": chance.choice(["a@example.com", "b@x.org", "?"]), "subject": "", "body": "", "bcc": "c@x.org"}),
+                body("refund.execute", {"amount": amount}, resource=chance.randrange(25)),
+                body("email.send", {"to": to, "subject": "", "body": "", "bcc": "c@x.org"}),
                 body(chance.choice(["customer.get", "Customer.get", "other"])),
             ]
-        )  # fmt: skip
+        )
         explained = ok(desk.admin("POST", "/explain", json={"agent": "desk", **call}))
         evaluated = ok(desk.agent("POST", "/evaluate", json=call))
         resolved = ok(desk.agent("POST", "/resolve", via=chance.choice(replicas), json=call))

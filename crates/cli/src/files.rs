@@ -5,20 +5,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 /// Far past any limit on what is read, so that a wrong path such as /dev/zero ends quickly.
-const LARGEST: u64 = 256 << 20;
+pub const LARGEST: u64 = 256 << 20;
 
 /// The text of a file. `-` is standard input.
 pub fn read(path: &Path) -> Result<String> {
     let (mut text, failed) = (String::new(), || format!("could not read {}", path.display()));
-    let file: Box<dyn Read> = if path == "-" {
-        Box::new(std::io::stdin())
-    } else {
-        Box::new(std::fs::File::open(path).with_context(failed)?)
-    };
-    if file.take(LARGEST).read_to_string(&mut text).with_context(failed)? as u64 == LARGEST {
+    if open(path)?.take(LARGEST).read_to_string(&mut text).with_context(failed)? as u64 == LARGEST {
         bail!("{} is larger than {} MiB", path.display(), LARGEST >> 20);
     }
     Ok(text)
+}
+
+pub fn open(path: &Path) -> Result<Box<dyn Read>> {
+    let failed = || format!("could not read {}", path.display());
+    Ok(if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path).with_context(failed)?) })
 }
 
 /// Writes a file that only its owner can read, all at once.

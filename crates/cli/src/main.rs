@@ -3,6 +3,7 @@ mod advisor;
 mod args;
 mod dev;
 mod files;
+mod log;
 mod logging;
 mod output;
 mod policy;
@@ -46,6 +47,9 @@ enum Command {
     Mcp(advisor::Args),
     #[command(flatten)]
     Admin(admin::Command),
+    /// Follow, export, verify and prove the log
+    #[command(subcommand)]
+    Log(log::Command),
     /// Make or change the key that secrets are stored under
     #[command(subcommand)]
     MasterKey(serve::MasterKeyCommand),
@@ -88,6 +92,7 @@ fn run(Cli { command, json }: Cli) -> Result<()> {
             Command::Verify(args) => verify::run(args, out).await,
             Command::Mcp(args) => advisor::run(args),
             Command::Admin(command) => admin::run(command, out).await,
+            Command::Log(command) => log::run(command, out).await,
             Command::MasterKey(command) => serve::master_key(command).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

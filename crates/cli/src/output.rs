@@ -84,6 +84,7 @@ pub fn explanation(Explanation { decision, rules }: &Explanation) -> Vec<String>
         ("rule", rule.clone()),
         ("reason", Some(reason.clone())),
         ("arguments", parameters.clone().map(|parameters| Json::Object(parameters).to_string())),
+        ("policy", (decision.policy_version > 0).then(|| format!("version {}", decision.policy_version))),
         ("impact", Some(impact.to_string())),
     ]);
     lines.extend((!rules.is_empty()).then(String::new));
@@ -94,6 +95,7 @@ pub fn explanation(Explanation { decision, rules }: &Explanation) -> Vec<String>
             RuleResult::OtherRoles => "other roles",
             RuleResult::Failed => "failed",
             RuleResult::NotReached => "not reached",
+            RuleResult::Unknown => "unknown",
         };
         lines.push(format!("{result:12} {} ({})", rule.id, rule.effect));
         let when =

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use assent_protocol::admin::Mode;
-use assent_protocol::{ApprovalStatus, Ask, AskKind, Code, Decision, Number, Observed, Verdict};
+use assent_protocol::{ApprovalStatus, Ask, AskKind, Code, Decision, Number, Verdict};
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 use uuid::Uuid;
@@ -33,12 +33,16 @@ pub struct Ruling {
     pub charges: Vec<(usize, Decimal)>,
     /// The totals before this call, by meter.
     pub readings: BTreeMap<String, Number>,
+    /// The reasons for which the call needs, or needed, a person.
+    pub asks: Vec<Ask>,
     pub approval: Option<ApprovalStep>,
+    /// Whether it is a refusal only because a past call's record lacks a value.
+    pub(crate) is_unknown: bool,
 }
 
 /// What a ruling does to the stored approvals.
 pub enum ApprovalStep {
-    Open(Vec<Ask>),
+    Open,
     Use(Uuid),
 }
 
@@ -48,6 +52,7 @@ pub(crate) struct Refusal {
     pub reason: String,
     rule: Option<String>,
     required: Vec<String>,
+    is_unknown: bool,
 }
 
 /// What the rules and meters make of a call that none of them denies.
@@ -212,7 +217,7 @@ impl Prepared {
                 self.ruling(Verdict::Deny, Code::BudgetExceeded, reason, rule)
             }
             _ => Ruling {
-                approval: hold.is_none().then_some(ApprovalStep::Open(asks)),
+                approval: hold.is_none().then_some(ApprovalStep::Open),
                 ..self.ruling(
                     Verdict::Escalate,
                     Code::ApprovalRequired,
@@ -222,17 +227,17 @@ impl Prepared {
             },
         };
         ruling.decision.approval = hold.map(Hold::link);
-        ruling
+        Ruling { asks, ..ruling }
     }
 
     fn permission(&self) -> Verdict {
         if self.is_rewritten() { Verdict::Rewrite } else { Verdict::Allow }
     }
 
-    fn refuse(&self, Refusal { code, reason, rule, required }: Refusal) -> Ruling {
+    fn refuse(&self, Refusal { code, reason, rule, required, is_unknown }: Refusal) -> Ruling {
         let mut ruling = self.ruling(Verdict::Deny, code, reason, rule);
         ruling.decision.required_context = required;
-        ruling
+        Ruling { is_unknown, ..ruling }
     }
 
     fn ruling(&self, verdict: Verdict, code: Code, reason: String, rule: Option<String>) -> Ruling {
@@ -250,13 +255,20 @@ impl Prepared {
             observed: None,
             signed_verdict: None,
         };
-        Ruling { decision, charges: Vec::new(), readings: BTreeMap::new(), approval: None }
+        Ruling {
+            decision,
+            charges: Vec::new(),
+            readings: BTreeMap::new(),
+            asks: Vec::new(),
+            approval: None,
+            is_unknown: false,
+        }
     }
 }
 
 /// The answer of observe mode.
 fn let_through(real: Decision) -> Decision {
-    let observed = Some(Observed { verdict: real.verdict, code: real.code, rule: real.rule.clone() });
+    let observed = Some(real.judged());
     if real.verdict == Verdict::Allow {
         return Decision { observed, ..real };
     }
@@ -273,7 +285,7 @@ impl<'a> Grant<'a> {
 
 impl Refusal {
     pub fn new(code: Code, reason: String) -> Self {
-        Self { code, reason, rule: None, required: Vec::new() }
+        Self { code, reason, rule: None, required: Vec::new(), is_unknown: false }
     }
 
     pub fn missing(required: Vec<String>) -> Self {
@@ -285,7 +297,10 @@ impl Refusal {
     pub fn of(fault: Fault, id: &str) -> Self {
         match fault {
             Fault::Missing(name) => Self::missing(vec![name.to_string()]),
-            fault => Self::new(Code::EvaluationError, format!("The call could not be judged: {fault}.")),
+            fault => Self {
+                is_unknown: fault == Fault::Withheld,
+                ..Self::new(Code::EvaluationError, format!("The call could not be judged: {fault}."))
+            },
         }
         .by(id)
     }

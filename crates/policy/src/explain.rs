@@ -52,8 +52,12 @@ impl Prepared {
         let holds = evaluator.holds(rule.when.as_ref());
         *steps = evaluator.steps;
         trace.error = holds.as_ref().err().map(Fault::to_string);
-        trace.result =
-            holds.map_or(RuleResult::Failed, |holds| if holds { RuleResult::Matched } else { RuleResult::NotMatched });
+        trace.result = match holds {
+            Ok(true) => RuleResult::Matched,
+            Ok(false) => RuleResult::NotMatched,
+            Err(Fault::Withheld) => RuleResult::Unknown,
+            Err(_) => RuleResult::Failed,
+        };
         if let Some(when) = &rule.when {
             for read in &when.reads {
                 let value = evaluator

@@ -4,6 +4,7 @@
 //! and names the meter totals that it needs. [`Prepared::decide`] takes those totals, any approvals and the time, and
 //! returns the decision with the charges to make.
 
+mod backtest;
 mod cel;
 mod decide;
 mod edit;
@@ -16,6 +17,7 @@ mod load;
 mod meter;
 mod policy;
 mod prepare;
+mod recall;
 mod rewrite;
 mod risk;
 mod roles;
@@ -24,6 +26,7 @@ mod schema;
 mod suite;
 mod tally;
 
+pub use backtest::Replay;
 pub use decide::{ApprovalStep, Ruling, State};
 pub use edit::{Edit, EditError, rules_of};
 pub use fields::MASK;

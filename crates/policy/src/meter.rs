@@ -3,8 +3,10 @@ use std::time::Duration;
 
 use assent_document::Report;
 use assent_protocol::Outcome;
+use jiff::Timestamp;
 use rust_decimal::Decimal;
 
+use crate::Tally;
 use crate::cel::{Program, Root};
 
 #[derive(Debug)]
@@ -66,12 +68,27 @@ impl Meter {
         report.error(at..at + self.id.len(), message, "give it a new id");
     }
 
-    /// What an outcome does to a call's charge: whether it is given back, and what is added to it.
-    pub fn settle(&self, outcome: &Outcome) -> (bool, Option<Decimal>) {
-        let counts_tokens = self.add.as_ref().is_some_and(|add| add.is_just(Root::Tokens));
-        (
-            self.releases_on_error && !outcome.ok,
-            outcome.tokens.filter(|tokens| counts_tokens && *tokens > 0).map(Decimal::from),
-        )
+    pub fn heeds_outcomes(&self) -> bool {
+        self.releases_on_error || self.counts_tokens()
+    }
+
+    fn counts_tokens(&self) -> bool {
+        self.add.as_ref().is_some_and(|add| add.is_just(Root::Tokens))
+    }
+
+    /// Changes a total by the outcome of a call that was charged `amount` at `charged_at`. Returns what was given back,
+    /// as a negative amount, and what was added.
+    pub fn settle(
+        &self,
+        tally: &mut Tally,
+        amount: Decimal,
+        charged_at: Timestamp,
+        outcome: &Outcome,
+        now: Timestamp,
+    ) -> Vec<Decimal> {
+        let released = (self.releases_on_error && !outcome.ok && tally.release(amount, charged_at)).then_some(-amount);
+        let added = outcome.tokens.filter(|tokens| self.counts_tokens() && *tokens > 0).map(Decimal::from);
+        added.into_iter().for_each(|added| tally.charge(added, now, self.window));
+        released.into_iter().chain(added).collect()
     }
 }

@@ -45,6 +45,8 @@ pub struct Prepared {
     pub(crate) slots: Vec<(usize, Result<usize, Fault>)>,
     keys: Vec<MeterKey>,
     pub(crate) steps: u64,
+    /// Whether a value that a past call's record lacks was taken to pass its check.
+    pub(crate) is_unsure: bool,
     parameter_masks: Object,
     attribute_masks: Object,
     /// Masks, and values.
@@ -67,6 +69,17 @@ impl Setting {
 
 impl Policy {
     pub fn prepare(self: &Arc<Self>, call: Arc<Call>, setting: &Setting, now: Timestamp) -> Prepared {
+        self.prepare_without(call, setting, now, &[])
+    }
+
+    /// For a past call, whose record lacks the `withheld` values.
+    pub(crate) fn prepare_without(
+        self: &Arc<Self>,
+        call: Arc<Call>,
+        setting: &Setting,
+        now: Timestamp,
+        withheld: &[String],
+    ) -> Prepared {
         let found = self.actions.find(&call.action);
         let (mut rules, mut counted) = (gather(&found, |entry| &entry.rules), gather(&found, |entry| &entry.meters));
         let is_granted = self.rules_at(&rules).any(|(_, rule)| rule.grants());
@@ -85,7 +98,7 @@ impl Policy {
         let miscased = found.miscased.iter().filter_map(|entry| Some(&entry.declaration.as_ref()?.params));
         let secret_shapes: Vec<_> = params.iter().copied().chain(miscased).collect();
 
-        let (mut faults, mut own_faults) = (Faults::default(), Faults::default());
+        let (mut faults, mut own_faults) = (Faults::without(withheld), Faults::without(withheld));
         let inputs = Inputs {
             policy: self.clone(),
             agent: setting.agent.clone(),
@@ -100,6 +113,7 @@ impl Policy {
         // An agent that lacks an attribute is refused only where a rule reads it.
         faults.invalid = faults.invalid.or(own_faults.invalid);
         let mut prepared = Prepared {
+            is_unsure: faults.is_unsure || own_faults.is_unsure,
             refusal: admit(&inputs, setting, &found).and_then(|()| faults.verdict()).err(),
             parameter_masks: masks(&secret_shapes, &call.parameters),
             attribute_masks: masks(&[&self.attributes], &setting.agent.attributes),
@@ -119,7 +133,7 @@ impl Policy {
         match prepared.rewrite(now) {
             Ok(None) => {}
             Ok(Some(arguments)) => {
-                let mut faults = Faults::default();
+                let mut faults = Faults::without(withheld);
                 prepared.inputs.params = faults.check("params", &params, &arguments);
                 prepared.inputs.impact = self.assess(&call, &arguments, &found, &declarations);
                 prepared.inputs.tokens = tokens(&call, &arguments);
@@ -199,10 +213,10 @@ fn admit(inputs: &Inputs, setting: &Setting, found: &Found<Entry>) -> Result<(),
     Err(Refusal::new(code, reason))
 }
 
-impl Faults {
+impl Faults<'_> {
     fn verdict(self) -> Result<(), Refusal> {
         match self {
-            Self { missing, invalid } if !missing.is_empty() => {
+            Self { missing, invalid, .. } if !missing.is_empty() => {
                 let mut refusal = Refusal::missing(missing);
                 refusal.reason.extend(invalid.map(|invalid| format!(" Also, {invalid}.")));
                 Err(refusal)
@@ -220,6 +234,11 @@ impl Prepared {
 
     pub fn agent(&self) -> &Arc<Agent> {
         &self.inputs.agent
+    }
+
+    /// What conditions read as `tokens`.
+    pub fn tokens(&self) -> u64 {
+        self.inputs.tokens
     }
 
     pub fn policy(&self) -> &Arc<Policy> {

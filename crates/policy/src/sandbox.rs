@@ -38,9 +38,9 @@ impl Sandbox {
         let receipt = Receipt { time: now, charges: charges.collect() };
         receipt.charges.iter().for_each(|(key, amount)| self.tally(key).charge(*amount, now, key.window));
         match ruling.approval {
-            Some(ApprovalStep::Open(asks)) => {
+            Some(ApprovalStep::Open) => {
                 self.opened += 1;
-                let hold = Hold::open(Uuid::from_u128(self.opened), asks, now);
+                let hold = Hold::open(Uuid::from_u128(self.opened), ruling.asks, now);
                 ruling.decision.approval = Some(hold.link());
                 let agent = prepared.inputs.agent.id.clone();
                 self.holds.entry(prepared.identity()).or_insert((agent, Vec::new())).1.push(hold);
@@ -61,12 +61,9 @@ impl Sandbox {
 
     pub fn report(&mut self, policy: &Policy, receipt: Receipt, outcome: &Outcome, now: Timestamp) {
         for (key, amount) in receipt.charges {
-            let Some(meter) = policy.meter(&key.meter) else { continue };
-            let (releases, extra) = meter.settle(outcome);
-            if releases {
-                self.tally(&key).release(amount, receipt.time);
+            if let Some(meter) = policy.meter(&key.meter) {
+                meter.settle(self.tally(&key), amount, receipt.time, outcome, now);
             }
-            extra.into_iter().for_each(|extra| self.tally(&key).charge(extra, now, meter.window));
         }
     }
 

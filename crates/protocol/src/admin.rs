@@ -60,6 +60,8 @@ pub struct Tenant {
     pub verdict_ttl: i32,
     /// 0 until a policy is stored.
     pub policy_version: i32,
+    /// The version of the policy that runs beside it, if one does.
+    pub shadow_version: Option<i32>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -69,7 +69,18 @@ pub struct Decision {
     pub signed_verdict: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl Decision {
+    /// What the policy made of the call, whatever the mode.
+    pub fn judged(&self) -> Observed {
+        self.observed.clone().unwrap_or_else(|| Observed {
+            verdict: self.verdict,
+            code: self.code,
+            rule: self.rule.clone(),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Observed {
     pub verdict: Verdict,
@@ -123,6 +134,8 @@ words! {
         Failed = "failed",
         /// The call was refused before this rule's turn.
         NotReached = "not_reached",
+        /// Of a past call: its record lacks a value that the rule reads.
+        Unknown = "unknown",
     }
 }
 

@@ -13,10 +13,12 @@ mod glob;
 mod impact;
 mod json;
 mod limits;
+mod log;
 mod number;
 mod problem;
 mod record;
 mod text;
+mod trial;
 
 pub use approval::{Approval, ApprovalFilter, ApprovalLink, ApprovalNote, ApprovalStatus, Ask, AskKind, Settlement};
 pub use call::{Annotations, Call, CallError};
@@ -27,8 +29,12 @@ pub use glob::Glob;
 pub use impact::{BlastRadius, Externality, Impact, ImpactSource, Reversibility, Verb};
 pub use json::{Json, JsonError, Object, object_size};
 pub use limits::Limits;
+pub use log::{EntriesQuery, LogState, Proof, Prune};
 pub use number::Number;
 pub use problem::{Diagnostic, Problem, Severity};
-pub use record::{ActRecord, Charge, DecisionFilter, DecisionRecord, OutcomeRecord, Page, RecordKind};
+pub use record::{
+    ActRecord, Charge, DecisionFilter, DecisionRecord, FilterValues, OutcomeRecord, Page, Record, RecordKind, Shadowed,
+};
 pub use text::{cut, printable, quoted};
+pub use trial::{Backtest, Change, Changes, Example, ShadowReport};
 pub use words::{UnknownWord, Word};

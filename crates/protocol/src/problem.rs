@@ -13,6 +13,9 @@ pub struct Problem {
     /// With `invalid_policy`: everything that is wrong with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<Diagnostic>,
+    /// With `log_tampered`: the record that is wrong, where that can be known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<u64>,
 }
 
 /// A fault in a policy or test file, and where it is.

@@ -1,5 +1,6 @@
 //! The records of a tenant's log. Their JSON is what is stored and hashed.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -7,11 +8,47 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::admin::Agent;
-use crate::{Annotations, ApprovalLink, Code, Impact, ImpactSource, Number, Object, Observed, Outcome, Verdict};
+use crate::{
+    Annotations, ApprovalLink, Ask, Code, Decision, Impact, ImpactSource, Json, Number, Object, Observed, Outcome,
+    Verdict, Word,
+};
 
 words! {
     RecordKind { Decision = "decision", Outcome = "outcome", Act = "act" }
 }
+
+/// Each starts with its `kind` and its `seq`.
+pub enum Record {
+    Decision(Box<DecisionRecord>),
+    Outcome(OutcomeRecord),
+    Act(ActRecord<Json>),
+}
+
+impl Record {
+    /// From its stored bytes, or its line in an export.
+    pub fn parse(bytes: &[u8]) -> Result<Self, serde_json::Error> {
+        match bytes {
+            _ if bytes.starts_with(br#"{"kind":"decision""#) => serde_json::from_slice(bytes).map(Self::Decision),
+            _ if bytes.starts_with(br#"{"kind":"outcome""#) => serde_json::from_slice(bytes).map(Self::Outcome),
+            _ => serde_json::from_slice(bytes).map(Self::Act),
+        }
+    }
+
+    pub fn time(&self) -> Timestamp {
+        match self {
+            Self::Decision(decision) => decision.time,
+            Self::Outcome(outcome) => outcome.time,
+            Self::Act(act) => act.time,
+        }
+    }
+
+    pub fn into_decision(self) -> Option<DecisionRecord> {
+        if let Self::Decision(decision) = self { Some(*decision) } else { None }
+    }
+}
+
+/// What a decision can be found by.
+pub type FilterValues<'a> = [Option<Cow<'a, str>>; 10];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -39,7 +76,8 @@ pub struct DecisionRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
     pub rewritten: Option<Object>,
-    /// The values that are not whole here, because they hold a secret or are too long.
+    /// The values that are not whole here, because they hold a secret or are too long, such as `params.password`.
+    /// `facts` alone means that undeclared facts were dropped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub withheld: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -62,15 +100,78 @@ pub struct DecisionRecord {
     pub observed: Option<Observed>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<ApprovalLink>,
+    /// The reasons for which the call needed a person.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asked_by: Vec<Ask>,
     /// The totals before this call, by meter.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, f64>))]
     pub meters: BTreeMap<String, Number>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub charges: Vec<Charge>,
+    /// What the shadow policy made of the call, if that differs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shadow: Option<Shadowed>,
+    /// The charges to the shadow's own meters that an outcome can change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shadow_charges: Vec<Charge>,
     /// Filled in from the outcome's own record when a decision is read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
+}
+
+impl DecisionRecord {
+    /// What the policy made of the call, whatever the mode.
+    pub fn judged(&self) -> Observed {
+        self.observed.clone().unwrap_or_else(|| Observed {
+            verdict: self.verdict,
+            code: self.code,
+            rule: self.rule.clone(),
+        })
+    }
+
+    /// The answer that was given, but for its token. Rewritten arguments are as they are recorded.
+    pub fn answer(self) -> Decision {
+        Decision {
+            decision_id: Some(self.decision_id),
+            verdict: self.verdict,
+            code: self.code,
+            reason: self.reason,
+            rule: self.rule,
+            policy_version: self.policy_version,
+            impact: self.impact,
+            parameters: self.rewritten,
+            approval: self.approval,
+            required_context: self.required_context,
+            observed: self.observed,
+            signed_verdict: None,
+        }
+    }
+
+    /// In the order of [`DecisionFilter::values`].
+    pub fn values(&self) -> FilterValues<'_> {
+        [
+            Some(self.agent.as_str().into()),
+            self.session.as_deref().map(Cow::from),
+            Some(self.action.as_str().into()),
+            self.resource.as_deref().map(Cow::from),
+            Some(self.verdict.as_str().into()),
+            Some(self.code.as_str().into()),
+            self.rule.as_deref().or_else(|| self.observed.as_ref()?.rule.as_deref()).map(Cow::from),
+            self.observed.as_ref().map(|observed| observed.verdict.as_str().into()),
+            Some(self.impact.source.as_str().into()),
+            self.shadow.as_ref().map(|shadow| shadow.version.to_string().into()),
+        ]
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Shadowed {
+    pub version: i32,
+    pub verdict: Verdict,
+    pub code: Code,
+    pub rule: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -132,6 +233,8 @@ pub struct DecisionFilter {
     pub observed: Option<Verdict>,
     /// Where the call's impact came from.
     pub source: Option<ImpactSource>,
+    /// The version of a shadow policy that judged the call differently.
+    pub shadow: Option<i32>,
     /// Decided at this time or later.
     #[cfg_attr(feature = "openapi", param(value_type = Option<String>, format = DateTime))]
     pub since: Option<Timestamp>,
@@ -142,4 +245,27 @@ pub struct DecisionFilter {
     pub limit: Option<u32>,
     /// The `next` of the page before.
     pub cursor: Option<String>,
+}
+
+impl DecisionFilter {
+    pub fn values(&self) -> FilterValues<'_> {
+        [
+            self.agent.as_deref().map(Cow::from),
+            self.session.as_deref().map(Cow::from),
+            self.action.as_deref().map(Cow::from),
+            self.resource.as_deref().map(Cow::from),
+            self.verdict.map(|verdict| verdict.as_str().into()),
+            self.code.map(|code| code.as_str().into()),
+            self.rule.as_deref().map(Cow::from),
+            self.observed.map(|verdict| verdict.as_str().into()),
+            self.source.map(|source| source.as_str().into()),
+            self.shadow.map(|version| version.to_string().into()),
+        ]
+    }
+
+    pub fn matches(&self, record: &DecisionRecord) -> bool {
+        self.values().into_iter().zip(record.values()).all(|(wanted, found)| wanted.is_none() || wanted == found)
+            && self.since.is_none_or(|since| since <= record.time)
+            && self.until.is_none_or(|until| record.time < until)
+    }
 }

@@ -28,6 +28,7 @@ impl Failure {
                 code: code.into(),
                 detail: detail.into(),
                 errors: Vec::new(),
+                record: None,
             }
             .into(),
             cause: None,
@@ -64,6 +65,11 @@ impl From<Error> for Failure {
                 cause,
             ),
             Error::Data(cause) => Self::internal(cause),
+            Error::Tampered(error) => {
+                let mut failure = Self::new(StatusCode::CONFLICT, "log_tampered", error.message);
+                failure.problem.record = error.record;
+                failure
+            }
             Error::InvalidPolicy(errors) => {
                 let first = errors
                     .first()

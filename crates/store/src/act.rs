@@ -6,8 +6,9 @@ use sqlx::query;
 use crate::cells::Cells;
 use crate::database::Session;
 use crate::draft::Draft;
+use crate::hash_key::HashKey;
 use crate::head::Head;
-use crate::{Error, Result, Staff, Store, TenantId};
+use crate::{Error, Result, Staff, Store, Tenant, TenantId};
 
 pub const OPERATOR: &str = "operator";
 
@@ -17,13 +18,14 @@ pub struct Act<'a> {
     pub draft: Draft,
     pub now: Timestamp,
     pub by: String,
+    hash_key: HashKey,
     store: &'a Store,
 }
 
 impl Store {
     /// The key is checked again under the lock, so a revoked one cannot act after its revocation.
     pub(crate) async fn act(&self, staff: &Staff) -> Result<Act<'_>> {
-        let mut act = self.act_as_operator(staff.tenant.id).await?;
+        let mut act = self.act_as_operator(&staff.tenant).await?;
         let valid = query("SELECT FROM keys WHERE tenant = $1 AND id = $2 AND NOT revoked")
             .bind(staff.tenant.id)
             .bind(staff.key.id);
@@ -31,17 +33,17 @@ impl Store {
         Ok(Act { by: staff.key.id.to_string(), ..act })
     }
 
-    pub(crate) async fn act_as_operator(&self, tenant: TenantId) -> Result<Act<'_>> {
+    pub(crate) async fn act_as_operator(&self, tenant: &Tenant) -> Result<Act<'_>> {
         let mut session = self.writes.begin().await?;
-        let head = Head::lock_one(&mut session, &self.vault, tenant).await?;
-        Act::new(session, head, self)
+        let head = Head::lock_one(&mut session, &self.vault, tenant.id).await?;
+        Act::new(session, head, tenant.hash_key.clone(), self)
     }
 }
 
 impl<'a> Act<'a> {
-    pub fn new(session: Session, head: Head, store: &'a Store) -> Result<Self> {
+    pub fn new(session: Session, head: Head, hash_key: HashKey, store: &'a Store) -> Result<Self> {
         let mut draft = Draft::new(head, Cells::default());
-        Ok(Self { session, now: draft.head.tick(Timestamp::now())?, draft, by: OPERATOR.into(), store })
+        Ok(Self { session, now: draft.head.tick(Timestamp::now())?, draft, by: OPERATOR.into(), hash_key, store })
     }
 
     pub fn tenant(&self) -> TenantId {
@@ -76,7 +78,7 @@ impl<'a> Act<'a> {
             by: self.by.clone(),
             detail,
         };
-        self.draft.append(&record, Vec::new())?;
+        self.draft.append(&self.hash_key, &record, Vec::new())?;
         self.finish().await
     }
 

@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use crate::hash_key::HashKey;
 use crate::keys::{KeyRow, key_of};
+use crate::policy_cache::Slot;
 use crate::{Error, Result, Store, TenantId};
 
 pub const AGENT_PREFIX: &str = "assent_agent_";
@@ -39,6 +40,7 @@ pub struct Agent {
     pub tenant: Tenant,
     pub setting: Setting,
     pub policy: Arc<Policy>,
+    pub(crate) shadow: Option<Arc<Policy>>,
     pub(crate) digest: KeyDigest,
     pub(crate) stamp: i64,
     /// The last record that changed how its calls are judged.
@@ -129,10 +131,11 @@ impl Store {
     async fn load_agent(&self, digest: KeyDigest) -> Result<Agent> {
         let found = query(
             "SELECT t.id, t.slug, t.sealed, t.mode, t.paused, t.verdict_ttl, t.policy_version, p.sha256, h.stamp,
-                    greatest(t.revision, a.revision), a.registration, s.sealed, w.ids, w.events
+                    greatest(t.revision, a.revision), a.registration, s.sealed, w.ids, w.events, c.version, c.sha256
              FROM agents a JOIN tenants t ON t.id = a.tenant JOIN heads h ON h.tenant = t.id
              JOIN signing_keys s ON s.tenant = t.id AND s.state = 'current'
-             LEFT JOIN policies p ON p.tenant = t.id AND p.version = t.policy_version,
+             LEFT JOIN policies p ON p.tenant = t.id AND p.version = t.policy_version
+             LEFT JOIN shadows c ON c.tenant = t.id,
              LATERAL (SELECT array_agg(id) AS ids, array_agg(event) AS events FROM webhooks, unnest(events) event WHERE tenant = t.id) w
              WHERE a.key_digest = $1",
         );
@@ -152,6 +155,8 @@ impl Store {
             Bytes,
             Option<Vec<Uuid>>,
             Option<Vec<String>>,
+            Option<i32>,
+            Option<Bytes>,
         );
         let row: Row = self.reads.first(found.bind(digest.0)).await?.ok_or_else(Error::unauthorized)?;
         let (
@@ -169,6 +174,8 @@ impl Store {
             seed,
             webhooks,
             events,
+            shadow,
+            shadow_sha256,
         ) = row;
         let webhooks = webhooks.into_iter().flatten().zip(events.into_iter().flatten());
         Ok(Agent {
@@ -180,7 +187,11 @@ impl Store {
                 steps: self.limits.steps,
             },
             webhooks: webhooks.map(|(webhook, event)| Ok((webhook, event.parse()?))).collect::<Result<_>>()?,
-            policy: self.compiled(id, version, sha256.unwrap_or_default()).await?,
+            policy: self.compiled(id, Slot::Live, version, sha256.unwrap_or_default()).await?,
+            shadow: match shadow.zip(shadow_sha256) {
+                Some((version, sha256)) => Some(self.compiled(id, Slot::Shadow, version, sha256).await?),
+                None => None,
+            },
             digest,
             stamp,
             revision: revision as u64,

@@ -42,9 +42,22 @@ impl CellKey {
     }
 
     pub fn total(hash_key: &HashKey, key: &MeterKey) -> Self {
+        Self::total_under(Self::series(hash_key, &key.series), hash_key, key)
+    }
+
+    /// What the keys of all of one shadow policy's totals start with.
+    pub fn shadow(version: i32) -> Vec<u8> {
+        [b"s", &version.to_be_bytes()[..]].concat()
+    }
+
+    pub fn shadow_total(hash_key: &HashKey, version: i32, key: &MeterKey) -> Self {
+        Self::total_under(Self::shadow(version), hash_key, key)
+    }
+
+    fn total_under(start: Vec<u8>, hash_key: &HashKey, key: &MeterKey) -> Self {
         let parts: Vec<_> =
             [&*key.series].into_iter().chain(key.values.iter().map(String::as_str)).map(str::as_bytes).collect();
-        Self([Self::series(hash_key, &key.series), hash_key.short::<16>(&parts).to_vec()].concat())
+        Self([start, hash_key.short::<16>(&parts).to_vec()].concat())
     }
 
     /// The approvals of one call.

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use assent_protocol::{DecisionFilter, DecisionRecord, OutcomeRecord, Page, RecordKind};
+use assent_protocol::{DecisionFilter, DecisionRecord, OutcomeRecord, Page, Record};
 use jiff::Timestamp;
-use serde::Deserialize;
 use sqlx::query;
 use uuid::Uuid;
 
@@ -18,13 +17,6 @@ const BLOCKS_AT_ONCE: usize = 64;
 /// A page ends early once its records take this much.
 const PAGE_BYTES: usize = 32 << 20;
 
-/// What every kind of record has.
-#[derive(Deserialize)]
-struct Header {
-    kind: RecordKind,
-    time: Timestamp,
-}
-
 impl Store {
     pub async fn decision(&self, tenant: &Tenant, id: Uuid) -> Result<DecisionRecord> {
         let found = self.decision_at(tenant.id, tenant.hash_key.seq_of(id)).await?;
@@ -36,12 +28,8 @@ impl Store {
     /// Newest first.
     pub async fn decisions(&self, tenant: &Tenant, filter: &DecisionFilter) -> Result<Page<DecisionRecord>> {
         let (mut limit, before) = (paging::limit(filter.limit)?, paging::before(filter.cursor.as_deref())?);
-        let (size,): (i64,) = self
-            .reads
-            .first(query("SELECT size FROM heads WHERE tenant = $1").bind(tenant.id))
-            .await?
-            .unwrap_or_default();
-        let mut range = 0..size.min(before);
+        let kept = self.kept(tenant.id).await?;
+        let mut range = kept.start..kept.end.min(before);
         if let Some(since) = filter.since {
             range.start = self.first_from(tenant.id, range.clone(), since).await?;
         }
@@ -49,13 +37,13 @@ impl Store {
             range.end = self.first_from(tenant.id, range.clone(), until).await?;
         }
 
-        let (tags, mut found, mut bytes) = (tags::of_filter(&tenant.hash_key, filter), Vec::new(), 0);
+        let (tags, mut found, mut bytes) = (tags::of(&tenant.hash_key, filter.values()), Vec::new(), 0);
         for blocks in self.blocks_with(tenant.id, &range, &tags).await?.chunks(BLOCKS_AT_ONCE) {
             while found.len() <= limit {
                 let wanted = (limit + 1 - found.len()).min(128);
                 let rows = self.search(tenant.id, blocks, &range, &tags, wanted).await?;
                 for (seq, body) in &rows {
-                    let matching = read_decision(body)?.filter(|record| tags::matches(filter, record));
+                    let matching = Record::parse(body)?.into_decision().filter(|record| filter.matches(record));
                     (range.end, bytes) = (*seq, bytes + body.len());
                     found.extend(matching.map(|record| (*seq, record)));
                 }
@@ -71,13 +59,20 @@ impl Store {
     }
 
     pub(crate) async fn decision_at(&self, tenant: TenantId, seq: i64) -> Result<Option<DecisionRecord>> {
-        self.body_at(tenant, seq).await?.map_or(Ok(None), |body| read_decision(&body))
+        self.body_at(tenant, seq).await?.map_or(Ok(None), |body| Ok(Record::parse(&body)?.into_decision()))
     }
 
-    async fn body_at(&self, tenant: TenantId, seq: i64) -> Result<Option<Vec<u8>>> {
+    /// `None` if there is no such record, or it has been pruned.
+    pub(crate) async fn body_at(&self, tenant: TenantId, seq: i64) -> Result<Option<Vec<u8>>> {
         let found = self
             .reads
-            .first(query("SELECT body FROM records WHERE tenant = $1 AND seq = $2").bind(tenant).bind(seq))
+            .first(
+                query(
+                    "SELECT body FROM records JOIN tenants ON id = tenant WHERE id = $1 AND seq = $2 AND seq >= pruned",
+                )
+                .bind(tenant)
+                .bind(seq),
+            )
             .await?;
         Ok(found.map(|(body,)| body))
     }
@@ -86,8 +81,8 @@ impl Store {
     pub(crate) async fn first_from(&self, tenant: TenantId, mut range: Range<i64>, time: Timestamp) -> Result<i64> {
         while !range.is_empty() {
             let middle = range.start.midpoint(range.end);
-            match self.body_at(tenant, middle).await?.map(|body| serde_json::from_slice::<Header>(&body)).transpose()? {
-                Some(header) if header.time >= time => range.end = middle,
+            match self.body_at(tenant, middle).await?.map(|body| Record::parse(&body)).transpose()? {
+                Some(record) if record.time() >= time => range.end = middle,
                 _ => range.start = middle + 1,
             }
         }
@@ -142,14 +137,5 @@ impl Store {
             own.into_iter().for_each(|decision| decision.outcome = Some(record.outcome));
         }
         session.finish().await
-    }
-}
-
-/// `None` if the record is of another kind.
-fn read_decision(body: &[u8]) -> Result<Option<DecisionRecord>> {
-    match serde_json::from_slice(body) {
-        Ok(record) => Ok(Some(record)),
-        Err(_) if serde_json::from_slice::<Header>(body)?.kind != RecordKind::Decision => Ok(None),
-        Err(error) => Err(error.into()),
     }
 }

@@ -1,11 +1,12 @@
-use assent_protocol::Word;
 use assent_protocol::admin::Event;
+use assent_protocol::{Word, printable};
 use serde::Serialize;
 use sqlx::query;
 use uuid::Uuid;
 
 use crate::cells::{CellKey, Cells};
 use crate::database::Session;
+use crate::hash_key::HashKey;
 use crate::head::Head;
 use crate::vault::Vault;
 use crate::{Result, TenantId};
@@ -24,6 +25,7 @@ pub struct Draft {
 
 struct Row {
     seq: i64,
+    seal: i64,
     tags: Vec<u8>,
     hashes: Vec<u8>,
     body: Vec<u8>,
@@ -62,15 +64,15 @@ impl Draft {
         self.head.log.size()
     }
 
-    pub fn append(&mut self, record: &impl Serialize, tags: Vec<u8>) -> Result<()> {
+    pub fn append(&mut self, hash_key: &HashKey, record: &impl Serialize, tags: Vec<u8>) -> Result<()> {
         let mut body = Vec::with_capacity(1024);
         serde_json::to_writer(&mut body, record)?;
-        self.records.push(Row {
-            seq: self.seq() as i64,
-            tags,
-            hashes: self.head.log.append(&body).into_flattened(),
-            body,
-        });
+        // An export shows these very bytes, so they hold nothing that could steer a terminal or end a line.
+        if !body.is_ascii() || body.contains(&0x7f) {
+            body = printable(&String::from_utf8_lossy(&body)).into_bytes();
+        }
+        let (seq, hashes) = (self.seq(), self.head.log.append(&body).into_flattened());
+        self.records.push(Row { seq: seq as i64, seal: hash_key.seal(seq, &tags, &hashes), tags, hashes, body });
         Ok(())
     }
 
@@ -92,7 +94,7 @@ impl Draft {
         let deliveries = rows(drafts, |draft| draft.deliveries.iter());
         let statement = query(
             "SELECT commit_drafts($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, \
-             $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31)",
+             $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32)",
         )
         .bind(tenants(&heads))
         .bind(column(&heads, |draft| &*draft.expected))
@@ -104,6 +106,7 @@ impl Draft {
         .bind(column(&heads, |draft| &*draft.head.mac))
         .bind(tenants(&records))
         .bind(column(&records, |row| row.seq))
+.bind(column(&records, |row| row.seal))
         .bind(column(&records, |row| &*row.tags))
         .bind(column(&records, |row| &*row.hashes))
         .bind(column(&records, |row| &*row.body))

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use assent_protocol::Diagnostic;
+use assent_verdict::LogError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -19,6 +20,8 @@ pub enum Error {
     Refused { kind: Refusal, code: &'static str, detail: String },
     #[error("the policy has errors")]
     InvalidPolicy(Vec<Diagnostic>),
+    #[error(transparent)]
+    Tampered(#[from] LogError),
 }
 
 /// Why a request cannot be granted, as far as the caller is concerned.

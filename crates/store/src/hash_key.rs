@@ -27,6 +27,11 @@ impl HashKey {
         self.over(parts).verify_slice(hash).is_ok()
     }
 
+    /// Vouches for a record's row. The hashes cover its body.
+    pub fn seal(&self, seq: u64, tags: &[u8], hashes: &[u8]) -> i64 {
+        i64::from_be_bytes(self.short(&[b"r", &seq.to_be_bytes(), tags, hashes]))
+    }
+
     /// A new random UUID that carries `seq`, hidden from everyone else. Finding a record by it needs no index.
     pub fn id_for(&self, seq: u64) -> Uuid {
         let random = Builder::from_custom_bytes(rand::random()).into_uuid().as_u128() & !SEQ_BITS;

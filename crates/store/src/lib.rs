@@ -6,6 +6,7 @@
 mod act;
 mod agents;
 mod approvals;
+mod audit;
 mod caller;
 mod cells;
 mod database;
@@ -16,17 +17,20 @@ mod hash_key;
 mod head;
 mod keys;
 mod ledger;
+mod log;
 mod meters;
 mod migrate;
 mod paging;
 mod policies;
 mod policy_cache;
 mod redeem;
+mod retention;
 mod signing_keys;
 mod sweep;
 mod tags;
 mod tenants;
 mod throttle;
+mod trials;
 mod vault;
 mod webhooks;
 

@@ -78,7 +78,7 @@ impl Store {
                 return Err(Error::not_found("total"));
             }
             act.draft.head.meter_keys -= removed as i64;
-            let detail = serde_json::json!({"meter": id, "from": hex::encode(&first), "to": hex::encode(end), "totals": removed});
+            let detail = serde_json::json!({"meter": id, "key": reset.key, "from": hex::encode(&first), "to": hex::encode(end), "totals": removed});
             act.record("meter.reset", detail).await?;
             let Some((end,)) = bound else { return Ok(()) };
             first = end;

@@ -10,11 +10,14 @@ use sha2::{Digest, Sha256};
 use sqlx::query;
 
 use crate::act::Act;
+use crate::policy_cache::Slot;
 use crate::{Error, Refusal, Result, Staff, Store, Tenant, TenantId, paging};
 
 pub enum PolicyChange {
     Upload(String),
     Restore(i32),
+    /// The shadow of this version, with its text.
+    Promote(i32, String),
     Edit(Edit),
 }
 
@@ -52,7 +55,7 @@ impl Store {
         // Compiling happens outside the head's lock. An edit starts again if another replica published meanwhile.
         loop {
             let (base, old) = match *change {
-                PolicyChange::Upload(_) => Default::default(),
+                PolicyChange::Upload(_) | PolicyChange::Promote(..) => Default::default(),
                 PolicyChange::Restore(version) => self.policy(&admin.tenant, Some(version)).await?,
                 PolicyChange::Edit(_) => self.policy(&admin.tenant, None).await?,
             };
@@ -76,6 +79,9 @@ impl Store {
             if matches!(*change, PolicyChange::Edit(_)) && base != version - 1 {
                 continue;
             }
+            if let PolicyChange::Promote(shadow, _) = *change {
+                act.end_shadow(shadow).await?;
+            }
             act.keep_meanings(&policy, &source).await?;
             let (sha256, description) = (Sha256::digest(&source).to_vec(), change.describe());
             let insert = query("INSERT INTO policies VALUES ($1, $2, $3, $4, $5, $6, $7)")
@@ -91,7 +97,7 @@ impl Store {
             )
             .await?;
             policy.version = version;
-            self.remember_policy(admin.tenant.id, sha256, policy);
+            self.remember_policy(admin.tenant.id, Slot::Live, sha256, policy);
             return Ok(Published { version, warnings });
         }
     }
@@ -142,7 +148,7 @@ impl Act<'_> {
 impl PolicyChange {
     fn apply(&self, old: String) -> Result<String> {
         match self {
-            Self::Upload(source) => Ok(source.clone()),
+            Self::Upload(source) | Self::Promote(_, source) => Ok(source.clone()),
             Self::Restore(_) => Ok(old),
             Self::Edit(edit) => edit.apply(&old).map_err(|error| match error {
                 EditError::NoSuchRule => Error::not_found("rule"),
@@ -158,6 +164,7 @@ impl PolicyChange {
     fn describe(&self) -> String {
         match self {
             Self::Upload(_) => "upload".into(),
+            Self::Promote(version, _) => format!("promote shadow {version}"),
             Self::Restore(version) => format!("restore {version}"),
             Self::Edit(Edit::Add(rule)) => {
                 format!("add rule {}", rule.get("id").and_then(Json::as_str).unwrap_or_default())

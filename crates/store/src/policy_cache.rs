@@ -11,7 +11,13 @@ use crate::{Error, Result, Store, Tenant, TenantId};
 
 /// The latest policy of each tenant that this replica has met.
 #[derive(Default)]
-pub struct PolicyCache(Mutex<HashMap<TenantId, Entry>>);
+pub struct PolicyCache(Mutex<HashMap<(TenantId, Slot), Entry>>);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Slot {
+    Live,
+    Shadow,
+}
 
 #[derive(Default)]
 struct Entry {
@@ -28,21 +34,34 @@ impl Store {
             "SELECT version, sha256 FROM policies p JOIN tenants t ON t.id = p.tenant AND t.policy_version = p.version WHERE t.id = $1",
         );
         let (version, sha256) = self.reads.first(live.bind(tenant.id)).await?.unwrap_or_default();
-        self.compiled(tenant.id, version, sha256).await
+        self.compiled(tenant.id, Slot::Live, version, sha256).await
     }
 
-    pub(crate) async fn compiled(&self, tenant: TenantId, version: i32, sha256: Vec<u8>) -> Result<Arc<Policy>> {
-        let (slot, store) = (self.slot(tenant, version, sha256), self.clone());
-        if let Some(policy) = slot.get() {
+    pub(crate) async fn compiled(
+        &self,
+        tenant: TenantId,
+        slot: Slot,
+        version: i32,
+        sha256: Vec<u8>,
+    ) -> Result<Arc<Policy>> {
+        let (cell, store) = (self.cell(tenant, slot, version, sha256), self.clone());
+        if let Some(policy) = cell.get() {
             return Ok(policy.clone());
         }
         // A task of its own, so that a large policy gets compiled even if every caller gives up waiting.
-        tokio::spawn(async move { slot.get_or_try_init(|| store.compile_version(tenant, version)).await.cloned() })
+        tokio::spawn(async move { cell.get_or_try_init(|| store.compile(tenant, slot, version)).await.cloned() })
             .await?
     }
 
-    pub(crate) async fn compile_version(&self, tenant: TenantId, version: i32) -> Result<Arc<Policy>> {
-        let source = self.source(tenant, version).await?;
+    pub(crate) async fn compile(&self, tenant: TenantId, slot: Slot, version: i32) -> Result<Arc<Policy>> {
+        let source = match slot {
+            Slot::Live => self.source(tenant, version).await?,
+            // If it has been replaced or removed meanwhile, the head has moved, and nothing is decided with this.
+            Slot::Shadow => match self.shadow(tenant).await {
+                Err(Error::Refused { .. }) => String::new(),
+                found => found?.2,
+            },
+        };
         let loaded = tokio::task::spawn_blocking(move || Policy::load(&source, &Limits::STORED)).await?;
         let (mut policy, _) =
             loaded.map_err(|_| Error::corrupt(&format!("version {version} of the policy of tenant {tenant}")))?;
@@ -50,19 +69,19 @@ impl Store {
         Ok(policy.into())
     }
 
-    pub(crate) fn remember_policy(&self, tenant: TenantId, sha256: Vec<u8>, policy: Policy) {
+    pub(crate) fn remember_policy(&self, tenant: TenantId, slot: Slot, sha256: Vec<u8>, policy: Policy) {
         // A request may have compiled it already.
-        self.slot(tenant, policy.version, sha256).set(policy.into()).ok();
+        self.cell(tenant, slot, policy.version, sha256).set(policy.into()).ok();
     }
 
     pub(crate) async fn turn_to_edit(&self, tenant: TenantId) -> impl Drop {
-        let editing = self.policies.0.lock().entry(tenant).or_default().editing.clone();
+        let editing = self.policies.0.lock().entry((tenant, Slot::Live)).or_default().editing.clone();
         editing.lock_owned().await
     }
 
-    fn slot(&self, tenant: TenantId, version: i32, sha256: Vec<u8>) -> Arc<OnceCell<Arc<Policy>>> {
+    fn cell(&self, tenant: TenantId, slot: Slot, version: i32, sha256: Vec<u8>) -> Arc<OnceCell<Arc<Policy>>> {
         let mut policies = self.policies.0.lock();
-        let (entry, version) = (policies.entry(tenant).or_default(), (version, sha256));
+        let (entry, version) = (policies.entry((tenant, slot)).or_default(), (version, sha256));
         if entry.version != version {
             (entry.version, entry.policy) = (version, Arc::default());
             // Agents that call no more would keep the old policy in memory.

@@ -3,7 +3,7 @@
 //! Each decision carries a short keyed hash, a tag, of every value that it can be found by. Each full block of records
 //! gets a Bloom filter of their tags. A search reads only the blocks whose filters admit it.
 
-use assent_protocol::{DecisionFilter, DecisionRecord, Word};
+use assent_protocol::FilterValues;
 
 use crate::hash_key::HashKey;
 
@@ -15,19 +15,9 @@ const BITS_PER_TAG: u64 = 6;
 
 pub type Tag = [u8; 4];
 
-type Values<'a> = [Option<&'a str>; 9];
-
-pub fn of_record(key: &HashKey, record: &DecisionRecord) -> Vec<u8> {
-    hash(key, recorded(record)).into_flattened()
-}
-
-pub fn of_filter(key: &HashKey, filter: &DecisionFilter) -> Vec<Tag> {
-    hash(key, wanted(filter))
-}
-
-/// Tags can collide, so what they find is checked against the record itself.
-pub fn matches(filter: &DecisionFilter, record: &DecisionRecord) -> bool {
-    wanted(filter).into_iter().zip(recorded(record)).all(|(wanted, found)| wanted.is_none() || wanted == found)
+/// Tags can collide, so what they find has to be checked against the record itself.
+pub fn of(key: &HashKey, values: FilterValues) -> Vec<Tag> {
+    (0u8..).zip(values).filter_map(|(place, value)| Some(key.short(&[&[b't', place], value?.as_bytes()]))).collect()
 }
 
 /// The bits that a tag sets, numbered as by Postgres's `get_bit`.
@@ -42,36 +32,4 @@ pub fn bloom(tags: &[u8]) -> Vec<u8> {
         bloom.get_mut(bit / 8).into_iter().for_each(|byte| *byte |= 1 << (bit % 8));
     }
     bloom
-}
-
-fn recorded(record: &DecisionRecord) -> Values<'_> {
-    [
-        Some(&record.agent),
-        record.session.as_deref(),
-        Some(&record.action),
-        record.resource.as_deref(),
-        Some(record.verdict.as_str()),
-        Some(record.code.as_str()),
-        record.rule.as_deref().or_else(|| record.observed.as_ref()?.rule.as_deref()),
-        record.observed.as_ref().map(|observed| observed.verdict.as_str()),
-        Some(record.impact.source.as_str()),
-    ]
-}
-
-fn wanted(filter: &DecisionFilter) -> Values<'_> {
-    [
-        filter.agent.as_deref(),
-        filter.session.as_deref(),
-        filter.action.as_deref(),
-        filter.resource.as_deref(),
-        filter.verdict.map(Word::as_str),
-        filter.code.map(Word::as_str),
-        filter.rule.as_deref(),
-        filter.observed.map(Word::as_str),
-        filter.source.map(Word::as_str),
-    ]
-}
-
-fn hash(key: &HashKey, values: Values) -> Vec<Tag> {
-    (0u8..).zip(values).filter_map(|(place, value)| Some(key.short(&[&[b't', place], value?.as_bytes()]))).collect()
 }

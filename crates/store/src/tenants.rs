@@ -4,10 +4,11 @@ use assent_verdict::merkle::Frontier;
 use sqlx::query;
 
 use crate::act::Act;
+use crate::hash_key::HashKey;
 use crate::head::Head;
 use crate::{Error, Refusal, Result, Staff, Store, Tenant, TenantId};
 
-type Row = (String, String, bool, i32, i32);
+type Row = (String, String, bool, i32, i32, Option<i32>);
 
 impl Store {
     pub async fn create_tenant(&self, slug: &str) -> Result<AdminKey> {
@@ -19,12 +20,18 @@ impl Store {
             query("INSERT INTO tenants (slug, sealed) VALUES ($1, '') ON CONFLICT DO NOTHING RETURNING id").bind(slug);
         let taken = || Refusal::Conflict.because("already_exists", "A tenant with that slug exists.");
         let (tenant,): (TenantId,) = session.first(insert).await?.ok_or_else(taken)?;
-        let hash_key = self.vault.seal(tenant, &rand::random::<[u8; 32]>())?;
-        session.run(query("UPDATE tenants SET sealed = $2 WHERE id = $1").bind(tenant).bind(hash_key)).await?;
+        let hash_key: [u8; 32] = rand::random();
+        session
+            .run(
+                query("UPDATE tenants SET sealed = $2 WHERE id = $1")
+                    .bind(tenant)
+                    .bind(self.vault.seal(tenant, &hash_key)?),
+            )
+            .await?;
         session.run(query("INSERT INTO heads VALUES ($1, 0, '', 0, 0, 0, '')").bind(tenant)).await?;
 
         let head = Head { tenant, log: Frontier::default(), stamp: 0, time: 0, meter_keys: 0, mac: Vec::new() };
-        let mut act = Act::new(session, head, self)?;
+        let mut act = Act::new(session, head, HashKey::new(&hash_key), self)?;
         let signing_keys = [
             self.add_signing_key(&mut act, SigningKeyState::Current).await?,
             self.add_signing_key(&mut act, SigningKeyState::Next).await?,
@@ -37,7 +44,7 @@ impl Store {
 
     /// Revokes the admin keys that the operator issued before, and issues another.
     pub async fn replace_admin_key(&self, slug: &str) -> Result<AdminKey> {
-        let mut act = self.act_as_operator(self.tenant(slug).await?.id).await?;
+        let mut act = self.act_as_operator(&self.tenant(slug).await?).await?;
         let revoke = query(
             "UPDATE keys SET revoked = true WHERE tenant = $1 AND from_operator AND NOT revoked RETURNING id::text",
         );
@@ -54,17 +61,27 @@ impl Store {
         self.tenant_from(id, slug.to_owned(), &sealed)
     }
 
+    pub(crate) async fn tenant_by_id(&self, id: TenantId) -> Result<Tenant> {
+        let found = self.reads.first(query("SELECT slug, sealed FROM tenants WHERE id = $1").bind(id)).await?;
+        let (slug, sealed): (_, Vec<u8>) = found.ok_or_else(|| Error::not_found("tenant"))?;
+        self.tenant_from(id, slug, &sealed)
+    }
+
     pub async fn tenants(&self) -> Result<Vec<admin::Tenant>> {
         let rows = self
             .reads
-            .all(query("SELECT slug, mode, paused, verdict_ttl, policy_version FROM tenants ORDER BY slug"))
+            .all(query(
+                "SELECT slug, mode, paused, verdict_ttl, policy_version, shadow_version(id) FROM tenants ORDER BY slug",
+            ))
             .await?;
         rows.into_iter().map(settings_of).collect()
     }
 
     pub async fn settings(&self, tenant: &Tenant) -> Result<admin::Tenant> {
-        let found =
-            query("SELECT slug, mode, paused, verdict_ttl, policy_version FROM tenants WHERE id = $1").bind(tenant.id);
+        let found = query(
+            "SELECT slug, mode, paused, verdict_ttl, policy_version, shadow_version(id) FROM tenants WHERE id = $1",
+        )
+        .bind(tenant.id);
         settings_of(self.reads.first(found).await?.ok_or_else(|| Error::not_found("tenant"))?)
     }
 
@@ -77,7 +94,7 @@ impl Store {
         let update = query(
             "UPDATE tenants SET mode = coalesce($2, mode), paused = coalesce($3, paused), verdict_ttl = coalesce($4, verdict_ttl),
                  revision = CASE WHEN mode <> $2 OR paused <> $3 THEN $5 ELSE revision END
-             WHERE id = $1 RETURNING slug, mode, paused, verdict_ttl, policy_version",
+             WHERE id = $1 RETURNING slug, mode, paused, verdict_ttl, policy_version, shadow_version(id)",
         );
         let update = update
             .bind(act.tenant())
@@ -101,6 +118,6 @@ fn is_slug(text: &str) -> bool {
         && text.trim_matches('-') == text
 }
 
-fn settings_of((slug, mode, paused, verdict_ttl, policy_version): Row) -> Result<admin::Tenant> {
-    Ok(admin::Tenant { slug, mode: mode.parse()?, paused, verdict_ttl, policy_version })
+fn settings_of((slug, mode, paused, verdict_ttl, policy_version, shadow_version): Row) -> Result<admin::Tenant> {
+    Ok(admin::Tenant { slug, mode: mode.parse()?, paused, verdict_ttl, policy_version, shadow_version })
 }

@@ -99,7 +99,7 @@ impl Store {
         ];
         let tenants: Vec<(TenantId,)> = self.reads.all(query("SELECT id FROM tenants")).await?;
         for (tenant,) in tenants.iter().copied() {
-            let mut act = self.act_as_operator(tenant).await?;
+            let mut act = self.act_as_operator(&self.tenant_by_id(tenant).await?).await?;
             for (select, update) in SEALED {
                 for (old,) in act.session.all::<(Vec<u8>,)>(query(select).bind(tenant)).await? {
                     let new = self.vault.seal(tenant, &self.vault.open(tenant, &old)?)?;

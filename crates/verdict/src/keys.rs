@@ -45,14 +45,18 @@ impl Signer {
         }
     }
 
+    pub(crate) fn sign_bytes(&self, message: &[u8]) -> [u8; 64] {
+        self.key.sign(message).to_bytes()
+    }
+
     pub(crate) fn jws(&self, encoded_header: &str, payload: &[u8]) -> String {
         let mut token = String::with_capacity(encoded_header.len() + payload.len() * 4 / 3 + SIGNATURE_LENGTH + 4);
         token.push_str(encoded_header);
         token.push('.');
         BASE64URL.encode_string(payload, &mut token);
-        let signature = self.key.sign(token.as_bytes());
+        let signature = self.sign_bytes(token.as_bytes());
         token.push('.');
-        BASE64URL.encode_string(signature.to_bytes(), &mut token);
+        BASE64URL.encode_string(signature, &mut token);
         token
     }
 }

@@ -1,5 +1,7 @@
 //! The RFC 6962 tree over a tenant's records.
 
+use std::ops::Range;
+
 use sha2::{Digest, Sha256};
 
 pub type Hash = [u8; 32];
@@ -42,8 +44,7 @@ impl Frontier {
     }
 
     pub fn root(&self) -> Hash {
-        let folded = self.roots.iter().rev().copied().reduce(|right, left| node(&left, &right));
-        folded.unwrap_or_else(|| Sha256::digest([]).into())
+        join(self.roots.iter().copied()).unwrap_or_else(|| Sha256::digest([]).into())
     }
 }
 
@@ -53,4 +54,65 @@ pub fn leaf(record: &[u8]) -> Hash {
 
 pub fn node(left: &Hash, right: &Hash) -> Hash {
     Sha256::new().chain_update([1]).chain_update(left).chain_update(right).finalize().into()
+}
+
+/// The root of a run of records, from the roots of its [`pieces`].
+pub fn join(pieces: impl DoubleEndedIterator<Item = Hash>) -> Option<Hash> {
+    pieces.rev().reduce(|right, left| node(&left, &right))
+}
+
+/// The perfect subtrees that a subtree is made of, largest first. Each is given as the record that completes it, and
+/// its place among the hashes that [`Frontier::append`] returned for that record.
+pub fn pieces(subtree: Range<u64>) -> impl Iterator<Item = (u64, usize)> {
+    let length = subtree.end - subtree.start;
+    let levels = (0..u64::BITS as usize).rev().filter(move |level| length >> level & 1 == 1);
+    levels.map(move |level| (subtree.start + (length >> level << level) - 1, level))
+}
+
+/// The subtrees whose roots prove that record `index` is in the tree of `size`, from the leaf upwards.
+pub fn inclusion_path(index: u64, size: u64) -> Vec<Range<u64>> {
+    descend(size, index, |subtree| subtree.end - subtree.start <= 1).1
+}
+
+/// The subtrees whose roots prove that the tree of `size` extends that of `old`, which is from 1 to `size`.
+pub fn consistency_path(old: u64, size: u64) -> Vec<Range<u64>> {
+    let (last, siblings) = descend(size, old - 1, |subtree| subtree.end == old);
+    // A subtree that is the whole old tree is left out: the verifier has its root.
+    Some(last).filter(|last| last.start > 0).into_iter().chain(siblings).collect()
+}
+
+pub fn verify_inclusion(leaf: &Hash, index: u64, size: u64, proof: &[Hash], root: &Hash) -> bool {
+    let path = inclusion_path(index, size);
+    let climb = |top, (subtree, sibling): (&Range<u64>, _)| {
+        if subtree.start > index { node(&top, sibling) } else { node(sibling, &top) }
+    };
+    index < size && path.len() == proof.len() && path.iter().zip(proof).fold(*leaf, climb) == *root
+}
+
+pub fn verify_consistency(old: u64, old_root: &Hash, size: u64, root: &Hash, proof: &[Hash]) -> bool {
+    if old == 0 || old > size {
+        return false;
+    }
+    let path = consistency_path(old, size);
+    let mut steps = path.iter().zip(proof).peekable();
+    let start = steps.next_if(|(subtree, _)| subtree.end == old).map_or(*old_root, |(_, hash)| *hash);
+    let climb = |(old_top, top), (subtree, sibling): (&Range<u64>, _)| match subtree.start >= old {
+        true => (old_top, node(&top, sibling)),
+        false => (node(sibling, &old_top), node(sibling, &top)),
+    };
+    path.len() == proof.len() && steps.fold((start, start), climb) == (*old_root, *root)
+}
+
+/// Walks from the root towards record `index` until a subtree `is_goal`. Returns it, and the siblings on the way back.
+fn descend(size: u64, index: u64, is_goal: impl Fn(&Range<u64>) -> bool) -> (Range<u64>, Vec<Range<u64>>) {
+    let (mut subtree, mut siblings) = (0..size, Vec::new());
+    while !is_goal(&subtree) {
+        let middle = subtree.start + (1 << (subtree.end - subtree.start - 1).ilog2());
+        let (left, right) = (subtree.start..middle, middle..subtree.end);
+        let (towards, sibling) = if index < middle { (left, right) } else { (right, left) };
+        siblings.push(sibling);
+        subtree = towards;
+    }
+    siblings.reverse();
+    (subtree, siblings)
 }

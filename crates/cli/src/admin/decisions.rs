@@ -51,11 +51,16 @@ pub struct FilterArgs {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("action", |action| action.required(false).required_unless_present("decision_id")))]
 pub struct ExplainArgs {
-    #[arg(long)]
-    agent: String,
+    /// A past decision
+    #[arg(conflicts_with_all = ["agent", "CallArgs"])]
+    decision_id: Option<String>,
+    /// In place of a past decision: the agent whose call to judge now
+    #[arg(long, required_unless_present = "decision_id")]
+    agent: Option<String>,
     #[command(flatten)]
-    call: Box<CallArgs>,
+    call: Option<CallArgs>,
 }
 
 pub async fn run(command: Command, out: Output) -> Result<()> {
@@ -80,9 +85,13 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
     }
 }
 
-pub async fn explain(ExplainArgs { agent, call }: ExplainArgs, out: Output) -> Result<()> {
-    let mut body = Json::of(&call.call()?)?.as_object().cloned().unwrap_or_default();
-    body.insert("agent".into(), Json::String(agent));
+pub async fn explain(ExplainArgs { decision_id, agent, call }: ExplainArgs, out: Output) -> Result<()> {
+    let mut body = Json::of(&call.map(CallArgs::call).transpose()?)?.as_object().cloned().unwrap_or_default();
+    body.extend(
+        [("agent", agent), ("decision_id", decision_id)]
+            .into_iter()
+            .filter_map(|(key, id)| Some((key.into(), Json::String(id?)))),
+    );
     out.show(&Remote::admin()?.post(&["explain"]).json(&body).read().await?, output::explanation)
 }
 
@@ -102,6 +111,7 @@ impl From<FilterArgs> for DecisionFilter {
             source,
             since,
             until,
+            shadow: None,
             limit: None,
             cursor: None,
         }

@@ -12,6 +12,8 @@ mod webhooks;
 use anyhow::Result;
 use assent_protocol::admin::{Mode, Paging, TenantChange};
 
+pub use decisions::{FilterArgs, verdict};
+
 use crate::args::word;
 use crate::output::Output;
 
@@ -46,8 +48,8 @@ pub enum Command {
     /// Read the decisions on record
     #[command(subcommand)]
     Decisions(decisions::Command),
-    /// Show how the service would judge an agent's call now, rule by rule
-    Explain(decisions::ExplainArgs),
+    /// Show why a decision was made, or how an agent's call would be judged now, rule by rule
+    Explain(Box<decisions::ExplainArgs>),
     /// Approve and reject the calls that wait for a person
     #[command(subcommand)]
     Approvals(approvals::Command),
@@ -87,7 +89,7 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
         Command::SigningKeys(command) => keys::run_signing(command, out).await,
         Command::Rules(command) => rules::run(command, out).await,
         Command::Decisions(command) => decisions::run(command, out).await,
-        Command::Explain(args) => decisions::explain(args, out).await,
+        Command::Explain(args) => decisions::explain(*args, out).await,
         Command::Approvals(command) => approvals::run(command, out).await,
         Command::Meters(command) => meters::run(command, out).await,
         Command::Webhooks(command) => webhooks::run(command, out).await,

@@ -57,12 +57,13 @@ pub async fn change(change: TenantChange, out: Output) -> Result<()> {
     out.show(&Remote::admin()?.request(Method::PATCH, &[]).json(&change).read().await?, describe)
 }
 
-fn describe(Tenant { slug, mode, paused, verdict_ttl, policy_version }: &Tenant) -> Vec<String> {
+fn describe(Tenant { slug, mode, paused, verdict_ttl, policy_version, shadow_version }: &Tenant) -> Vec<String> {
     facts([
         ("tenant", Some(slug.clone())),
         ("mode", Some(mode.to_string())),
         ("paused", Some(if *paused { "yes: every call is denied" } else { "no" }.into())),
         ("policy", Some(format!("version {policy_version}"))),
+        ("shadow", shadow_version.map(|version| format!("version {version}"))),
         ("verdicts", Some(format!("live {verdict_ttl} s"))),
     ])
 }

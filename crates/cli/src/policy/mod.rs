@@ -1,5 +1,6 @@
 mod offline;
 mod publishing;
+mod trials;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -56,7 +57,23 @@ pub enum Command {
         /// Even over a version that was never pulled here
         #[arg(long)]
         force: bool,
+        /// Only run it beside the live policy, and record where it differs
+        #[arg(long, conflicts_with = "force")]
+        shadow: bool,
     },
+    /// List the recorded verdicts that a policy would change. Exits with 1 if there are any
+    Backtest {
+        file: PathBuf,
+        /// A duration such as 7d, or a time. By default, the whole log
+        #[arg(long, value_name = "WHEN", value_parser = args::past)]
+        since: Option<jiff::Timestamp>,
+        /// Also exit with 1 if some calls cannot be judged from their records
+        #[arg(long)]
+        strict: bool,
+    },
+    /// See, promote or remove the policy that was pushed with --shadow
+    #[command(subcommand)]
+    Shadow(trials::ShadowCommand),
     /// Print the live policy, or write it to a file
     Pull {
         file: Option<PathBuf>,
@@ -92,7 +109,10 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
         Command::Test { files, strict } => offline::test(&files, strict, out),
         Command::Schema => output::json(&assent_policy::schema()),
         Command::Show { name: BuiltIn::Risk } => output::raw(assent_policy::RISK_PACK.as_bytes()),
-        Command::Push { file, force } => publishing::push(&file, force, out).await,
+        Command::Push { file, force, shadow: false } => publishing::push(&file, force, out).await,
+        Command::Push { file, shadow: true, .. } => publishing::push_shadow(&file, out).await,
+        Command::Backtest { file, since, strict } => trials::backtest(&file, since, strict, out).await,
+        Command::Shadow(command) => trials::shadow(command, out).await,
         Command::Pull { file, version } => publishing::pull(file.as_deref(), version, out).await,
         Command::Versions(paging) => publishing::versions(paging, out).await,
         Command::Restore { version } => publishing::restore(version, out).await,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use assent_client::{Error, Method};
+use assent_client::{Error, Method, Request};
 use assent_protocol::Page;
 use assent_protocol::admin::{Key, Paging, PolicyVersion, Published};
 use sha2::{Digest, Sha256};
@@ -29,19 +29,39 @@ pub async fn push(path: &Path, force: bool, out: Output) -> Result<()> {
         );
     }
     let expected = if force { "*".into() } else { format!("\"{}\"", live.map_or(0, |live| live.version)) };
-    let put = remote
-        .request(Method::PUT, &["policy"])
-        .with(|put| put.header("content-type", "application/yaml").header("if-match", expected).body(source.clone()));
-    let published: Published = match put.read().await {
-        Err(Error::Problem(problem)) if !problem.errors.is_empty() => {
-            out.say(&problem, "The policy was refused, and the running one stays.")?;
-            return Err(report(&problem.errors, path, &source));
-        }
-        answer => answer?,
-    };
-    report(&published.warnings, path, &source);
+    let put = remote.request(Method::PUT, &["policy"]).with(|put| put.header("if-match", expected));
+    let published = upload(put, path, &source, out).await?;
     note_seen(&remote, &source);
     out.say(&published, format!("Version {} is live.", published.version))
+}
+
+pub async fn push_shadow(path: &Path, out: Output) -> Result<()> {
+    let published =
+        upload(Remote::admin()?.request(Method::PUT, &["policy", "shadow"]), path, &files::read(path)?, out).await?;
+    out.say(
+        &published,
+        format!("Shadow {} is running. See where it differs with `assent policy shadow report`.", published.version),
+    )
+}
+
+async fn upload(put: Request, path: &Path, source: &str, out: Output) -> Result<Published> {
+    match put
+        .with(|put| put.header("content-type", "application/yaml").body(source.to_owned()))
+        .read::<Published>()
+        .await
+    {
+        Err(Error::Problem(problem)) if !problem.errors.is_empty() => {
+            out.say(&problem, "The policy was refused, and the running one stays.")?;
+            Err(report(&problem.errors, path, source))
+        }
+        answer => Ok(answer.inspect(|published| drop(report(&published.warnings, path, source)))?),
+    }
+}
+
+/// Notes a version that this user has just made from their own file.
+pub async fn note_version(remote: &Remote, version: i32) -> Result<()> {
+    note_seen(remote, &remote.get(&["policy", "versions", &version.to_string()]).send().await?.text().await?);
+    Ok(())
 }
 
 pub async fn pull(path: Option<&Path>, version: Option<u32>, out: Output) -> Result<()> {

@@ -24,6 +24,8 @@ pub enum Fault {
     Missing(Arc<str>),
     /// The call has the value of this name, but its action does not declare it.
     Undeclared(Arc<str>),
+    /// The call is a past one, and its record lacks a value.
+    Withheld,
     Failed(&'static str),
     OutOfSteps,
     /// Checking at load rules this out.
@@ -74,6 +76,7 @@ impl<'a> Evaluator<'a> {
             match entries.get(step) {
                 None => return Ok(None),
                 Some(Value::Undeclared) => return Err(Fault::Undeclared(read.name.clone())),
+                Some(Value::Withheld) => return Err(Fault::Withheld),
                 Some(inner) => value = inner,
             }
         }
@@ -176,7 +179,8 @@ impl<'a> Evaluator<'a> {
 
     fn order(&mut self, a: &Value, b: &Value) -> Result<Ordering, Fault> {
         self.spend(weight(a).min(weight(b)))?;
-        let is_scalar = !matches!(a, Value::List(_) | Value::Map(_) | Value::Opaque | Value::Undeclared);
+        let is_scalar =
+            !matches!(a, Value::List(_) | Value::Map(_) | Value::Opaque | Value::Undeclared | Value::Withheld);
         if is_scalar && std::mem::discriminant(a) == std::mem::discriminant(b) {
             Ok(a.cmp(b))
         } else {
@@ -301,6 +305,7 @@ fn arithmetic(operator: Binary, a: Decimal, b: Decimal) -> Result<Decimal, Fault
 fn entry<'v>(entries: &'v Entries, key: &Arc<str>) -> Result<Option<&'v Value>, Fault> {
     match entries.get(key) {
         Some(Value::Undeclared) => Err(Fault::Undeclared(key.clone())),
+        Some(Value::Withheld) => Err(Fault::Withheld),
         found => Ok(found),
     }
 }
@@ -314,6 +319,7 @@ impl std::fmt::Display for Fault {
         match self {
             Self::Missing(name) => write!(f, "the call lacks `{name}`"),
             Self::Undeclared(name) => write!(f, "`{name}` was sent, but is not declared for this action"),
+            Self::Withheld => f.write_str("the record lacks a value that is needed"),
             Self::Failed(why) => f.write_str(why),
             Self::OutOfSteps => f.write_str("the decision passed its limit of evaluation steps"),
             Self::WrongType => f.write_str("a value has the wrong type"),

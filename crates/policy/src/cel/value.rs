@@ -21,6 +21,8 @@ pub enum Value {
     Opaque,
     /// Sent, but not declared for this action. Even asking whether it is there fails, as "no" would be false.
     Undeclared,
+    /// Of a past call, whose record does not have it.
+    Withheld,
 }
 
 impl Value {
@@ -36,7 +38,7 @@ impl Value {
             Self::Text(text) => Some(text.to_string()),
             Self::Timestamp(time) => Some(time.to_string()),
             Self::Duration(duration) => Some(format!("{}s", duration.as_secs_f64())),
-            Self::List(_) | Self::Map(_) | Self::Opaque | Self::Undeclared => None,
+            Self::List(_) | Self::Map(_) | Self::Opaque | Self::Undeclared | Self::Withheld => None,
         }
     }
 

@@ -15,7 +15,11 @@ const MOST_MISSING: usize = 100;
 const MOST_DIGITS: usize = 17;
 
 #[derive(Debug, Default)]
-pub struct Faults {
+pub struct Faults<'w> {
+    /// Of a past call: what its record does not have, named as there.
+    withheld: &'w [String],
+    /// Whether one of those would have to be seen to know that it passes.
+    pub is_unsure: bool,
     pub missing: Vec<String>,
     /// The first value that is wrong.
     pub invalid: Option<String>,
@@ -35,7 +39,11 @@ enum Step<'a> {
     Index(usize),
 }
 
-impl Faults {
+impl<'w> Faults<'w> {
+    pub fn without(withheld: &'w [String]) -> Self {
+        Self { withheld, ..Self::default() }
+    }
+
     /// Checks `values` against all the shapes, and returns their parsed form. What is at fault is left out.
     pub fn check(&mut self, root: &str, shapes: &[&Shape], values: &Object) -> Value {
         self.object(&At { parent: None, step: Step::Name(root), secret: false }, shapes, values)
@@ -50,6 +58,11 @@ impl Faults {
         for (name, field) in shapes.iter().flat_map(|shape| &shape.fields) {
             let at = at.child(Step::Name(name));
             match values.get(&**name).filter(|value| **value != Json::Null) {
+                value if self.lacks(&at, value) => {
+                    let is_plain = matches!(field.kind, Kind::Any | Kind::String { pattern: None, max_length: None });
+                    self.is_unsure |= if value.is_some() { !is_plain } else { !field.optional };
+                    parsed.insert(name.clone(), Value::Withheld);
+                }
                 Some(value) => parsed.extend(self.value(&at, field, value).map(|value| (name.clone(), value))),
                 None if field.optional
                     || self.missing.len() == MOST_MISSING
@@ -99,6 +112,19 @@ impl Faults {
             _ => scalar(field, value),
         };
         parsed.map_err(|why| self.refuse(at, &why)).ok()
+    }
+
+    /// An absent fact may be one that was dropped as undeclared.
+    fn lacks(&self, at: &At, value: Option<&Json>) -> bool {
+        let is_named = |withheld: &str| match (at.parent, at.step) {
+            (Some(At { parent: None, step: Step::Name(root), .. }), Step::Name(name)) => {
+                withheld.strip_prefix(root).and_then(|rest| rest.strip_prefix('.')) == Some(name)
+            }
+            _ => false,
+        };
+        self.withheld
+            .iter()
+            .any(|one| is_named(one) || one == "facts" && value.is_none() && at.to_string().starts_with("facts."))
     }
 
     fn refuse(&mut self, at: &At, why: &str) {

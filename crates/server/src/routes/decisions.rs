@@ -1,4 +1,5 @@
 use assent_protocol::{Call, DecisionFilter, DecisionRecord, Explanation, Json as Value, Page};
+use assent_store::Error;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
@@ -40,15 +41,26 @@ async fn get_decision(State(app): Shared, Auditor(auditor): Auditor, Id(id): Id<
 /// Explain a call, rule by rule
 #[utoipa::path(
     post, path = "/tenants/{slug}/explain", security(("key" = ["admin", "auditor"])),
-    request_body(content = Object, description = "The body of `/resolve`, and the id of an `agent`."),
+    request_body(content = Object, description = "The body of `/resolve`, and the id of an `agent`. Or a past `decision_id` alone."),
     responses((status = OK, description = "The answer of `/evaluate`, and each rule's result.", body = Explanation))
 )]
 async fn explain(State(app): Shared, Auditor(auditor): Auditor, body: Body) -> Result<Json<Explanation>> {
     let mut body = body::object(&app, body).await?;
-    let Some(Value::String(agent)) = body.remove("agent") else {
-        return Err(Failure::bad_request("invalid_request", "`agent` is required, and is an agent's id"));
+    let Explanation { decision, rules } = match (body.remove("agent"), body.remove("decision_id")) {
+        (Some(Value::String(agent)), None) => {
+            app.store
+                .explain(&auditor.tenant, &agent, Call::from_json(Value::Object(body), &app.config.limits)?)
+                .await?
+        }
+        (None, Some(Value::String(id))) if body.is_empty() => {
+            app.store.explain_decision(&auditor.tenant, id.parse().map_err(|_| Error::not_found("decision"))?).await?
+        }
+        _ => {
+            return Err(Failure::bad_request(
+                "invalid_request",
+                "send a call and the id of an `agent`, or a `decision_id` alone",
+            ));
+        }
     };
-    let call = Call::from_json(Value::Object(body), &app.config.limits)?;
-    let Explanation { decision, rules } = app.store.explain(&auditor.tenant, &agent, call).await?;
     Ok(Json(Explanation { decision: with_link(&app, &auditor.tenant, decision), rules }))
 }

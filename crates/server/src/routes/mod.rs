@@ -3,12 +3,14 @@ mod approvals;
 mod deciding;
 mod decisions;
 mod keys;
+mod log;
 mod meters;
 mod policy;
 mod rules;
 mod service;
 mod signing_keys;
 mod tenants;
+mod trials;
 mod webhooks;
 
 use std::sync::Arc;
@@ -48,6 +50,8 @@ fn documented() -> Routes {
         keys::routes(),
         signing_keys::routes(),
         decisions::routes(),
+        log::routes(),
+        trials::routes(),
         meters::routes(),
         approvals::routes(),
         webhooks::routes(),

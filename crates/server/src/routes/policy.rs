@@ -40,20 +40,7 @@ async fn get_policy(State(app): Shared, Admin(admin): Admin) -> Result<Response>
     responses((status = OK, description = "It is live on every replica. A policy with errors is a 422 that lists them.", body = Published))
 )]
 async fn put_policy(State(app): Shared, Admin(admin): Admin, headers: HeaderMap, body: Body) -> Result<Response> {
-    let bytes = body::read(&app, body, app.config.limits.policy_bytes).await?;
-    let source = String::from_utf8(bytes.into()).map_err(|error| {
-        Failure::bad_request(
-            "invalid_encoding",
-            format!("The policy is not UTF-8 text, from byte {}.", error.utf8_error().valid_up_to()),
-        )
-    })?;
-    // An unset shell variable or a wrong file name must not take a tenant's rules away.
-    if source.trim().is_empty() {
-        return Err(Refusal::Invalid
-            .because("invalid_policy", "The body is empty. To deny everything, send `rules: []`.")
-            .into());
-    }
-    publish(&app, &admin, PolicyChange::Upload(source), &headers, StatusCode::OK).await
+    publish(&app, &admin, PolicyChange::Upload(source(&app, body).await?), &headers, StatusCode::OK).await
 }
 
 /// List the policy's versions
@@ -107,10 +94,27 @@ pub async fn publish(
     Ok((status, etag(published.version), Json(published)).into_response())
 }
 
+pub async fn source(app: &App, body: Body) -> Result<String> {
+    let bytes = body::read(app, body, app.config.limits.policy_bytes).await?;
+    let source = String::from_utf8(bytes.into()).map_err(|error| {
+        Failure::bad_request(
+            "invalid_encoding",
+            format!("The policy is not UTF-8 text, from byte {}.", error.utf8_error().valid_up_to()),
+        )
+    })?;
+    // An unset shell variable or a wrong file name must not take a tenant's rules away.
+    if source.trim().is_empty() {
+        return Err(Refusal::Invalid
+            .because("invalid_policy", "The body is empty. To deny everything, send `rules: []`.")
+            .into());
+    }
+    Ok(source)
+}
+
 pub fn etag(version: i32) -> [(HeaderName, String); 1] {
     [(ETAG, format!("\"{version}\""))]
 }
 
-fn text((version, source): (i32, String)) -> Response {
+pub fn text((version, source): (i32, String)) -> Response {
     (etag(version), [(CONTENT_TYPE, "application/yaml; charset=utf-8")], source).into_response()
 }

@@ -5,9 +5,12 @@
 
 mod batch;
 mod committer;
+mod judging;
+mod kept;
 mod lanes;
 mod outcome;
 mod resolve;
+mod shadow;
 mod verdict;
 
 use std::sync::Arc;

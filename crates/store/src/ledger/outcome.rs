@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use assent_protocol::{Charge, Outcome, OutcomeRecord, RecordKind};
 use jiff::Timestamp;
-use rust_decimal::Decimal;
 use uuid::Uuid;
 
 use super::{Job, Staged, Work};
@@ -32,8 +31,13 @@ impl Store {
             return Err(Refusal::Conflict.because("not_allowed", "That call did not go through, so it has no outcome."));
         }
         let keyed = |charge: Charge| Some((CellKey(hex::decode(&charge.key).ok()?), charge));
-        let charges =
-            record.charges.into_iter().map(keyed).collect::<Option<_>>().ok_or_else(|| Error::corrupt("a charge"))?;
+        let charges = record
+            .charges
+            .into_iter()
+            .chain(record.shadow_charges)
+            .map(keyed)
+            .collect::<Option<_>>()
+            .ok_or_else(|| Error::corrupt("a charge"))?;
         let report =
             Report { decision_id, decided_at: record.time, outcome, once: CellKey::outcome(record.seq), charges };
         self.commit(Job { agent, work: Work::Outcome(report.into()) }).await.map(drop)
@@ -51,18 +55,27 @@ impl Report {
         }
         let (seq, time, mut charges) = (draft.seq(), draft.head.tick(Timestamp::now())?, Vec::new());
         for (cell, charge) in &self.charges {
-            let Some(meter) = agent.policy.meter(&charge.meter) else { continue };
-            let (stored, (releases, extra)) = (draft.cells.tally(cell)?, meter.settle(&self.outcome));
+            let is_live = cell.0.first() == Some(&CellKey::METER);
+            let shadow = || agent.shadow.as_ref().filter(|shadow| cell.0.starts_with(&CellKey::shadow(shadow.version)));
+            let policy = if is_live { Some(&agent.policy) } else { shadow() };
+            let Some((meter, amount)) =
+                policy.and_then(|policy| policy.meter(&charge.meter)).zip(charge.amount.to_decimal())
+            else {
+                continue;
+            };
+            let stored = draft.cells.tally(cell)?;
             let (is_new, mut tally) = (stored.is_none(), stored.unwrap_or_default());
-            let released =
-                charge.amount.to_decimal().filter(|amount| releases && tally.release(*amount, self.decided_at));
-            extra.into_iter().for_each(|extra| tally.charge(extra, time, meter.window));
-            let amounts: Vec<Decimal> = released.map(|amount| -amount).into_iter().chain(extra).collect();
+            let amounts = meter.settle(&mut tally, amount, self.decided_at, &self.outcome, time);
             if !amounts.is_empty() {
-                draft.head.meter_keys += i64::from(is_new);
+                draft.head.meter_keys += i64::from(is_new && is_live);
                 draft.cells.set_tally(cell, &tally, meter.window, None);
-                charges.extend(amounts.into_iter().map(|amount| Charge { amount: amount.into(), ..charge.clone() }));
             }
+            charges.extend(
+                amounts
+                    .into_iter()
+                    .filter(|_| is_live)
+                    .map(|amount| Charge { amount: amount.into(), ..charge.clone() }),
+            );
         }
         let Self { decision_id, outcome, .. } = *self;
         draft.cells.set_json(&self.once, &seq, None)?;
@@ -75,7 +88,7 @@ impl Report {
             outcome,
             charges,
         };
-        draft.append(&record, Vec::new())?;
+        draft.append(&agent.tenant.hash_key, &record, Vec::new())?;
         Ok(Ok(Staged::Reported))
     }
 }

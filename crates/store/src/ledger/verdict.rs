@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use assent_policy::Prepared;
-use assent_protocol::{Call, Decision, DecisionRecord, Verdict};
+use assent_protocol::{Call, Decision};
 use assent_verdict::{Bound, Claims, Secrets};
 
 use super::resolve::{Decided, Issued, Resolve};
 use super::{Job, Staged, Work};
-use crate::{Agent, Error, Result, Store};
+use crate::{Agent, Error, Refusal, Result, Store};
 
 /// A decision that is on record. Only the ledger makes one, and nothing else can sign a verdict.
 pub struct Committed {
@@ -28,11 +28,17 @@ impl Store {
         let Decided { decision, issued } = match staged {
             Staged::Decided(decided) => *decided,
             Staged::Repeated(issued) => {
-                let record = self
-                    .decision_at(agent.tenant.id, issued.seq as i64)
-                    .await?
-                    .ok_or_else(|| Error::corrupt("a decision"))?;
-                Decided { decision: answer_again(record, &prepared), issued }
+                let pruned = || {
+                    Refusal::Conflict.because(
+                        "decision_outdated",
+                        "That decision has been pruned. Ask again with a new Idempotency-Key.",
+                    )
+                };
+                let mut decision =
+                    self.decision_at(agent.tenant.id, issued.seq as i64).await?.ok_or_else(pruned)?.answer();
+                // The policy and the call are those of the record, so these are its arguments, with their secrets.
+                decision.parameters = decision.parameters.map(|_| prepared.arguments().values.clone());
+                Decided { decision, issued }
             }
             Staged::Reported => return Err(Error::corrupt("a job")),
         };
@@ -70,23 +76,5 @@ impl Committed {
         };
         decision.signed_verdict = Some(agent.signer.sign(claims.about(bound))?);
         Ok(decision)
-    }
-}
-
-/// The policy and the call are those of the record, so `prepared` has its arguments, secrets included.
-fn answer_again(record: DecisionRecord, prepared: &Prepared) -> Decision {
-    Decision {
-        decision_id: Some(record.decision_id),
-        verdict: record.verdict,
-        code: record.code,
-        reason: record.reason,
-        rule: record.rule,
-        policy_version: record.policy_version,
-        impact: record.impact,
-        parameters: (record.verdict == Verdict::Rewrite).then(|| prepared.arguments().values.clone()),
-        approval: record.approval,
-        required_context: record.required_context,
-        observed: record.observed,
-        signed_verdict: None,
     }
 }

@@ -4,8 +4,8 @@ use assent_protocol::Json;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64URL, Engine};
 use serde_json::Value;
 
-use crate::Signer;
-use crate::merkle::Frontier;
+use crate::merkle::{Frontier, Hash, verify_consistency, verify_inclusion};
+use crate::{Checkpoint, LogKey, Signer, decode_hash, encode_hash};
 
 fn data(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/{name}", std::env::var("ASSENT_TEST_DATA").unwrap())).unwrap()
@@ -59,4 +59,52 @@ fn the_tree_follows_rfc_6962() {
         assert_eq!(frontier.root().to_vec(), bytes(&tree["roots_by_size_hex"][index + 1]));
     }
     assert_eq!(frontier.size(), 8);
+}
+
+#[test]
+#[ignore = "needs ASSENT_TEST_DATA"]
+fn proofs_verify_exactly_where_the_published_cases_do() {
+    let hash = |value: &Value| decode_hash(value.as_str().unwrap());
+    let proof = |case: &Value| case["proof"].as_array().into_iter().flatten().map(hash).collect::<Option<Vec<Hash>>>();
+    let number = |value: &Value| value.as_u64().unwrap();
+    let inclusion = |case: &Value| {
+        let (index, size) = (number(&case["leafIdx"]), number(&case["treeSize"]));
+        Some(verify_inclusion(&hash(&case["leafHash"])?, index, size, &proof(case)?, &hash(&case["root"])?))
+    };
+    let consistency = |case: &Value| {
+        let (old, size) = (number(&case["size1"]), number(&case["size2"]));
+        Some(verify_consistency(old, &hash(&case["root1"])?, size, &hash(&case["root2"])?, &proof(case)?))
+    };
+    for (file, verify) in [("inclusion", &inclusion as &dyn Fn(&Value) -> Option<bool>), ("consistency", &consistency)]
+    {
+        let cases = json(&format!("merkle-rfc6962/{file}.json"));
+        assert_eq!(cases.as_array().unwrap().len(), 98);
+        // That one case is valid with roots of 12 bytes, which are no SHA-256 hashes.
+        for case in cases
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|case| case["name"] != "additional/sizes-are-equal-one-and-proof-is-empty")
+        {
+            assert_eq!(verify(case) != Some(true), case["wantErr"], "{file} {}", case["name"]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ASSENT_TEST_DATA"]
+fn notes_and_checkpoints_follow_c2sp() {
+    for case in json("c2sp-note/vectors.json").as_array().unwrap() {
+        let (note, text) = (case["note"].as_str().unwrap(), case["text"].as_str().unwrap());
+        if let Some(key) = case["verifier_key"].as_str() {
+            let key: LogKey = key.parse().unwrap();
+            assert_eq!((key.signed_text(note), key.signed_text(&format!("x{note}"))), (Some(text), None));
+        } else {
+            let Checkpoint { origin, size, root } = Checkpoint::parse(text).unwrap();
+            assert_eq!(
+                serde_json::json!({"origin": origin, "size": size, "root_base64": encode_hash(&root)}),
+                case["checkpoint"]
+            );
+        }
+    }
 }

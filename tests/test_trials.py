@@ -1,0 +1,123 @@
+import datetime
+import json
+import random
+
+import pytest
+from conftest import REFUNDS
+from harness import ROOT, Tenant, at_once, ok, problem
+from test_model import POLICY, VERSIONS, act_at_random
+
+DESK = (ROOT / "docs/examples/support-desk.yaml").read_text()
+
+
+def refund(tenant, amount, **options):
+    return tenant.resolve("refund.execute", {"amount": amount}, **options)
+
+
+def backtest(tenant, policy, *options, status=0):
+    return json.loads(tenant.cli("policy", "backtest", "-", "--json", *options, input=policy, status=status).stdout)
+
+
+def groups(report):
+    return [
+        (one["action"], one["from"], one["to"]["verdict"], one["to"]["rule"], one["count"]) for one in report["changes"]
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_live_policy_changes_no_verdict_of_its_own_history_and_nor_does_it_as_a_shadow(replicas, seed):
+    tenant, policy = Tenant(replicas[0], POLICY % VERSIONS[0]), POLICY % VERSIONS[seed]
+    keys = [tenant.agent_key, tenant.add_agent("second")]
+
+    def act(label, **options):
+        at_once(
+            4, lambda thread: act_at_random(tenant, replicas, keys, random.Random(f"{seed}{label}{thread}"), **options)
+        )
+
+    act("under other versions")
+    tenant.set_policy(policy)
+    since = datetime.datetime.now(datetime.timezone.utc).isoformat()
+    act("its own", changes=0)
+    decisions = tenant.decisions(since=since)
+    assert {one["code"] for one in decisions} >= {"allowed", "approved", "approval_required"}
+    for start in since, decisions[len(decisions) // 2]["time"]:
+        result = backtest(tenant, policy, "--strict", "--since", start)
+        assert (result["replayed"], result["changed"]) == (len(tenant.decisions(since=start)), 0)
+        assert ok(tenant.admin("POST", "/policy/backtest", params={"since": start}, content=policy)) == result
+
+    ok(tenant.admin("PUT", "/policy/shadow", content=policy))
+    for meter in "spent", "each", "reads":
+        ok(tenant.admin("POST", f"/meters/{meter}/reset"))
+    act("beside itself", changes=0, resets=0)
+    assert ok(tenant.admin("GET", "/policy/shadow/report"))["changed"] == 0
+
+
+def test_a_backtest_groups_what_would_change_with_meters_replayed(tenant):
+    decisions = [refund(tenant, amount, resource=n) for n, amount in enumerate([40, 90, 40, 95, 40, 40, 5000])]
+    ok(tenant.agent("POST", f"/decisions/{decisions[0]['decision_id']}/outcome", json={"ok": False}))
+    refund(tenant, 40, resource="after the release")
+    meter = "meters: [{id: budget, action: refund.execute, add: params.amount, max: 120, release: on_error}]"
+    stricter = REFUNDS.replace("<= 100", "<= 50").replace("100 <", "50 <") + meter.replace(
+        "120", "150, effect: escalate"
+    )
+    result = backtest(tenant, stricter, status=1)
+    assert (result["replayed"], result["changed"], result["unknown"]) == (8, 3, 0)
+    assert groups(result) == [
+        ("refund.execute", "allow", "escalate", "large", 2),
+        ("refund.execute", "allow", "escalate", "budget", 1),
+    ]
+    shown = tenant.cli("policy", "backtest", "-", input=stricter, status=1).stdout
+    assert decisions[1]["decision_id"] in shown
+    assert "3 of 8 verdicts would change." in shown
+
+
+@pytest.mark.parametrize(
+    ("declaration", "when", "changed", "unknown"),
+    [
+        ("params: {password: string}", "true", 0, 0),
+        ("params: {n: number}", "params.n > 5", 1, 0),
+        ("params: {password: string}", "size(params.password) > 3", 0, 1),
+        ("params: {text: {type: string, max_length: 5}}", "true", 0, 1),
+        ("facts: {tier: string}", "facts.tier == 'gold'", 0, 1),
+        ("facts: {tier: {type: string, optional: true}}", "!has(facts.tier)", 0, 1),
+        ("", "tokens < 1000", 1, 0),
+    ],
+)
+def test_a_value_that_the_record_lacks_is_never_guessed(tenant, declaration, when, changed, unknown):
+    tenant.resolve("free.a", {"password": "hunter2", "text": "x" * 20_000, "n": 1}, facts={"tier": "gold"})
+    policy = (
+        f'actions: {{"free.*": {{{declaration}}}}}\nrules: [{{id: r, action: free.a, effect: allow, when: "{when}"}}]'
+    )
+    result = backtest(tenant, policy, "--strict", status=changed | unknown)
+    assert (result["changed"], result["unknown"]) == (changed, unknown)
+
+
+def test_a_shadow_records_where_it_differs_touches_nothing_and_can_be_promoted(tenant, replicas):
+    candidate = REFUNDS + "meters: [{id: twice, action: refund.execute, max: 2}]"
+    tenant.cli("policy", "push", "--shadow", "-", input=candidate)
+    assert [refund(tenant, 40, via=replicas[n % 2])["verdict"] for n in range(5)] == ["allow"] * 5
+    assert ["shadow" in one for one in tenant.decisions()] == [True] * 3 + [False] * 2
+    report = json.loads(tenant.cli("policy", "shadow", "report", "--json").stdout)
+    assert groups(report) == [("refund.execute", "allow", "deny", "twice", 3)]
+
+    tenant.set_policy(REFUNDS + "# changed meanwhile")
+    assert "version_changed" in tenant.cli("policy", "shadow", "promote", status=1).stderr
+    tenant.cli("policy", "shadow", "promote", "--force")
+    assert (tenant.admin("GET", "/policy").text, ok(tenant.admin("GET"))["shadow_version"]) == (candidate, None)
+    assert [refund(tenant, 40, via=replicas[1])["verdict"] for _ in range(3)] == ["allow", "allow", "deny"]
+    assert problem(tenant.admin("PUT", "/policy/shadow", content="rulse: []")) == (422, "invalid_policy")
+
+
+def test_a_past_decision_is_explained_by_the_policy_agent_and_readings_of_its_moment(tenant):
+    tenant.set_policy(DESK)
+    tenant.resolve("customer.get")
+    refused = tenant.resolve("email.send", {"to": "a@example.org", "subject": "", "body": "x" * 20_000})
+    ok(tenant.admin("POST", "/meters/customer_reads/reset"))
+    ok(tenant.admin("PATCH", "/agents/desk", json={"roles": []}))
+    tenant.set_policy("rules: []")
+
+    explained = json.loads(tenant.cli("explain", refused["decision_id"], "--json").stdout)
+    assert (explained["verdict"], explained["policy_version"]) == ("deny", 2)
+    assert [rule["result"] for rule in explained["rules"]] == ["matched"] * 3
+    assert explained["rules"][2]["values"]["meters.customer_reads"] == 1
+    assert "meters.customer_reads = 1" in tenant.cli("explain", refused["decision_id"]).stdout
