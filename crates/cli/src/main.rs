@@ -19,6 +19,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use output::Output;
 
+/// A decision makes about a hundred small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The gate between an AI agent and its tools.
 ///
 /// Admin commands read ASSENT_URL, ASSENT_TENANT and ASSENT_ADMIN_KEY. If none is set, they use `assent dev`.

@@ -14,6 +14,7 @@ use uuid::Uuid;
 use crate::hash_key::HashKey;
 use crate::keys::{KeyRow, key_of};
 use crate::policy_cache::Slot;
+use crate::signing_keys::signer;
 use crate::{Error, Result, Store, TenantId};
 
 pub const AGENT_PREFIX: &str = "assent_agent_";
@@ -196,7 +197,7 @@ impl Store {
             stamp,
             revision: revision as u64,
             verdict_ttl: ttl.into(),
-            signer: Signer::new(&self.vault.open_key(id, &seed)?),
+            signer: signer(&self.vault.open_key(id, &seed)?)?,
         })
     }
 

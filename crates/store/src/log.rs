@@ -11,6 +11,7 @@ use sqlx::query;
 use uuid::Uuid;
 
 use crate::head::Head;
+use crate::signing_keys::signer;
 use crate::{Error, Refusal, Result, Store, Tenant};
 
 const PAGE_RECORDS: u64 = 4096;
@@ -26,15 +27,15 @@ pub struct Entry {
 
 impl Tenant {
     /// It follows from the key that never changes, so it outlives every rotation.
-    fn log_signer(&self) -> (String, Signer) {
+    fn log_signer(&self) -> Result<(String, Signer)> {
         let origin = format!("assent/{}/{}", self.slug, hex::encode(self.hash_key.short::<8>(&[b"log origin"])));
-        (origin, Signer::new(&self.hash_key.hash(&[b"log key"])))
+        Ok((origin, signer(&self.hash_key.hash(&[b"log key"]))?))
     }
 }
 
 impl Store {
     pub async fn log_state(&self, tenant: &Tenant, at: Option<Timestamp>) -> Result<LogState> {
-        let (kept, (origin, signer)) = (self.kept(tenant.id).await?, tenant.log_signer());
+        let (kept, (origin, signer)) = (self.kept(tenant.id).await?, tenant.log_signer()?);
         let seq = match at {
             Some(time) => Some(self.first_from(tenant.id, kept.clone(), time).await? as u64),
             None => None,
@@ -49,7 +50,7 @@ impl Store {
 
     /// The signed note for the log as it is, or as it was at an earlier `size`.
     pub async fn checkpoint(&self, tenant: &Tenant, size: Option<u64>) -> Result<String> {
-        let (head, (origin, signer)) = (self.head(tenant).await?, tenant.log_signer());
+        let (head, (origin, signer)) = (self.head(tenant).await?, tenant.log_signer()?);
         let size = size.unwrap_or(head.log.size());
         Ok(Checkpoint { origin, size, root: self.root_at(&head, size).await? }.sign(&signer))
     }

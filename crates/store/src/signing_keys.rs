@@ -72,7 +72,7 @@ impl Store {
 
     pub(crate) async fn add_signing_key(&self, act: &mut Act<'_>, state: SigningKeyState) -> Result<String> {
         let seed: [u8; 32] = rand::random();
-        let public = Signer::new(&seed).public_key();
+        let public = signer(&seed)?.public_key();
         let insert = query("INSERT INTO signing_keys VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(act.tenant())
             .bind(public.kid())
@@ -93,4 +93,8 @@ impl Act<'_> {
         );
         self.session.run(cover.bind(self.tenant()).bind(self.micros())).await.map(drop)
     }
+}
+
+pub fn signer(seed: &[u8; 32]) -> Result<Signer> {
+    Signer::new(seed).ok_or_else(|| Error::corrupt("a signing key"))
 }

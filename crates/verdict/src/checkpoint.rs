@@ -30,7 +30,10 @@ impl Checkpoint {
     pub fn sign(&self, signer: &Signer) -> String {
         let Self { origin, size, root } = self;
         let (text, key) = (format!("{origin}\n{size}\n{}\n", BASE64.encode(root)), LogKey::new(origin.clone(), signer));
-        format!("{text}\n— {origin} {}\n", BASE64.encode([&key.id()[..], &signer.sign_bytes(text.as_bytes())].concat()))
+        format!(
+            "{text}\n— {origin} {}\n",
+            BASE64.encode([&key.id()[..], signer.sign_bytes(text.as_bytes()).as_ref()].concat())
+        )
     }
 
     pub(crate) fn parse(text: &str) -> Option<Self> {

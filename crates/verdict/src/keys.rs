@@ -1,7 +1,8 @@
 use std::collections::HashMap;
 
+use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64URL, Engine};
-use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
+use ed25519_dalek::{Signature, VerifyingKey};
 use jsonwebtoken::jwk::{
     AlgorithmParameters, CommonParameters, EllipticCurve, Jwk, JwkSet, KeyAlgorithm, OctetKeyPairParameters,
     PublicKeyUse,
@@ -15,21 +16,25 @@ use crate::token::TYPE;
 const LONGEST_TOKEN: usize = 4096;
 const SIGNATURE_LENGTH: usize = 86;
 
-/// A tenant's private key.
+/// A tenant's private key. Signing is the largest cost of a decision, and AWS-LC takes half the time over it that
+/// `ed25519-dalek` does, for the same bytes.
 pub struct Signer {
-    key: SigningKey,
+    key: Ed25519KeyPair,
+    public: PublicKey,
     encoded_header: String,
 }
 
 impl Signer {
-    pub fn new(seed: &[u8; 32]) -> Self {
-        let key = SigningKey::from_bytes(seed);
-        let kid = PublicKey(key.verifying_key()).kid();
-        Self { key, encoded_header: BASE64URL.encode(format!(r#"{{"alg":"EdDSA","typ":"{TYPE}","kid":"{kid}"}}"#)) }
+    /// Any 32 bytes are a key, so `None` means that the library has failed.
+    pub fn new(seed: &[u8; 32]) -> Option<Self> {
+        let key = Ed25519KeyPair::from_seed_unchecked(seed).ok()?;
+        let public = PublicKey::from_bytes(key.public_key().as_ref())?;
+        let header = format!(r#"{{"alg":"EdDSA","typ":"{TYPE}","kid":"{}"}}"#, public.kid());
+        Some(Self { key, public, encoded_header: BASE64URL.encode(header) })
     }
 
     pub fn public_key(&self) -> PublicKey {
-        PublicKey(self.key.verifying_key())
+        self.public
     }
 
     /// The compact JWS of `claims`, with as much of the call bound by digest as it takes to fit 4 KiB.
@@ -45,8 +50,8 @@ impl Signer {
         }
     }
 
-    pub(crate) fn sign_bytes(&self, message: &[u8]) -> [u8; 64] {
-        self.key.sign(message).to_bytes()
+    pub(crate) fn sign_bytes(&self, message: &[u8]) -> impl AsRef<[u8]> + use<> {
+        self.key.sign(message)
     }
 
     pub(crate) fn jws(&self, encoded_header: &str, payload: &[u8]) -> String {

@@ -1,10 +1,9 @@
 //! Reading a verb from an action's name. A write taken for a read is the costly mistake, so doubt gives no verb.
 
 use assent_protocol::Verb;
-use heck::ToSnakeCase;
 
 use super::vocabulary::Sense::{self, Changes, Joins, MayChange, MayRead, Reads, Report, Runs};
-use super::vocabulary::{is_authority, is_form_of, looks_like_a_verb, sense};
+use super::vocabulary::{is_authority, is_form_of, looks_like_a_verb, sense, snake_case};
 
 /// How many words may stand before the verb to say whose tool it is, as in `jira_get_issue`.
 const LONGEST_PREFIX: usize = 2;
@@ -21,7 +20,7 @@ pub struct Name {
 impl Name {
     pub fn read(action: &str) -> Self {
         let (system, tool) = action.split_once('.').unwrap_or(("", action));
-        Self { system: system.to_snake_case(), tool: tool.to_snake_case() }
+        Self { system: snake_case(system).into(), tool: snake_case(tool).into() }
     }
 
     pub fn words(&self) -> impl Iterator<Item = &str> {

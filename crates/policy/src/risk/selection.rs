@@ -1,72 +1,30 @@
 //! Which things a call is aimed at, judged from its arguments' names.
 
+use std::sync::LazyLock;
+
 use assent_protocol::{BlastRadius, Glob, Json, Object, Verb};
-use heck::ToSnakeCase;
 
 use super::name::Name;
-use super::vocabulary::is_form_of;
+use super::vocabulary::{Nouns, snake_case};
 use crate::index::fold;
 
 const MOST_SCOPED: usize = 20;
 
 /// The last word of an argument that says which thing is meant.
-const IDENTIFIERS: &[&str] = &[
-    "id",
-    "uuid",
-    "uid",
-    "guid",
-    "key",
-    "name",
-    "filename",
-    "username",
-    "number",
-    "slug",
-    "sha",
-    "ref",
-    "arn",
-    "path",
-    "file",
-    "directory",
-    "folder",
-    "url",
-    "uri",
-    "email",
-    "address",
-    "recipient",
-    "to",
-    "cc",
-    "bcc",
-    "target",
-    "source",
-    "destination",
-    "branch",
-    "table",
-    "item",
-    "record",
-];
+static IDENTIFIERS: LazyLock<Nouns> = LazyLock::new(|| {
+    Nouns::new(
+        "id uuid uid guid key name filename username number slug sha ref arn path file directory folder url uri email \
+         address recipient to cc bcc target source destination branch table item record",
+    )
+});
 
 /// The last word of an argument that selects things by description.
-const FILTERS: &[&str] = &[
-    "filter",
-    "where",
-    "query",
-    "selector",
-    "pattern",
-    "glob",
-    "regex",
-    "match",
-    "criteria",
-    "condition",
-    "search",
-    "prefix",
-    "jql",
-    "than",
-    "before",
-    "all",
-    "recursive",
-    "recursively",
-    "cascade",
-];
+static FILTERS: LazyLock<Nouns> = LazyLock::new(|| {
+    Nouns::new(
+        "filter where query selector pattern glob regex match criteria condition search prefix jql than before all \
+         recursive recursively cascade",
+    )
+});
 
 pub struct Selection<'a> {
     verb: Verb,
@@ -123,25 +81,23 @@ impl<'a> Selection<'a> {
 
     fn object(&mut self, arguments: &Object) {
         for (key, value) in arguments.iter().filter(|(key, value)| key.len() <= 64 && **value != Json::Null) {
-            let key = if key.bytes().all(|c| c.is_ascii_lowercase() || c == b'_') {
-                key.into()
-            } else {
-                std::borrow::Cow::from(key.to_snake_case())
-            };
+            let key = snake_case(key);
             let word = key.trim_end_matches("_list").rsplit('_').next().unwrap_or_default();
-            let is = |known: &[&str]| known.iter().any(|known| is_form_of(word, known));
+            let is_id = IDENTIFIERS.contains(word);
             match value {
-                _ if is(FILTERS) && self.verb != Verb::Create => self.is_open_ended |= *value != Json::Bool(false),
+                _ if FILTERS.contains(word) && self.verb != Verb::Create => {
+                    self.is_open_ended |= *value != Json::Bool(false)
+                }
                 Json::Object(inner) => self.object(inner),
-                Json::Array(items) if is(IDENTIFIERS) || self.name.mentions(word) || self.verb == Verb::Delete => {
+                Json::Array(items) if is_id || self.name.mentions(word) || self.verb == Verb::Delete => {
                     self.list(items)
                 }
-                Json::String(text) if is(IDENTIFIERS) => self.text(text),
+                Json::String(text) if is_id => self.text(text),
                 // What a tool makes or sends is content, even if it is called after the tool: `send_message(message)`.
                 Json::String(text) if self.name.mentions(word) && !matches!(self.verb, Verb::Create | Verb::Send) => {
                     self.text(text)
                 }
-                Json::Number(number) if is(IDENTIFIERS) || self.name.mentions(word) => self.text(number.as_str()),
+                Json::Number(number) if is_id || self.name.mentions(word) => self.text(number.as_str()),
                 _ => {}
             }
         }

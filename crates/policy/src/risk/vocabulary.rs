@@ -1,9 +1,11 @@
 //! The English of tool names.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use assent_protocol::Verb;
+use heck::ToSnakeCase;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sense {
@@ -89,7 +91,30 @@ pub fn sense(word: &str) -> Option<Sense> {
 }
 
 pub fn is_authority(word: &str) -> bool {
-    AUTHORITY.split_whitespace().any(|known| is_form_of(word, known))
+    static NOUNS: LazyLock<Nouns> = LazyLock::new(|| Nouns::new(AUTHORITY));
+    NOUNS.contains(word)
+}
+
+/// Nouns, in the singular and the plural.
+pub struct Nouns(HashSet<String>);
+
+impl Nouns {
+    pub fn new(singulars: &str) -> Self {
+        let forms = |noun: &str| {
+            [noun.to_owned(), format!("{noun}s"), format!("{noun}es"), format!("{}ies", noun.trim_end_matches('y'))]
+        };
+        Self(singulars.split_whitespace().flat_map(forms).collect())
+    }
+
+    pub fn contains(&self, word: &str) -> bool {
+        self.0.contains(word)
+    }
+}
+
+/// Most names are in snake case already.
+pub fn snake_case(name: &str) -> Cow<'_, str> {
+    let is_word = |word: &str| !word.is_empty() && word.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
+    if name.split('_').all(is_word) { name.into() } else { name.to_snake_case().into() }
 }
 
 /// Whether `word` is `noun` or its plural.

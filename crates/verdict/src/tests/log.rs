@@ -35,7 +35,7 @@ fn every_proof_made_from_the_stored_hashes_verifies() {
 }
 
 fn verify(lines: &[String]) -> Result<Range<u64>, LogError> {
-    let mut verifier = ExportVerifier::new(LogKey::new("log".into(), &Signer::new(&[1; 32])));
+    let mut verifier = ExportVerifier::new(LogKey::new("log".into(), &Signer::new(&[1; 32]).unwrap()));
     lines.iter().try_for_each(|line| verifier.line(line.as_bytes()))?;
     verifier.finish().map(|verified| verified.first..verified.end)
 }
@@ -51,7 +51,8 @@ fn an_export_that_was_changed_fails_at_its_first_wrong_record() {
     let mut log = Frontier::default();
     let mut lines: Vec<_> = (0..6).map(record).inspect(|body| drop(log.append(body))).map(|body| line(&body)).collect();
     let signed_by = |seed| {
-        let note = Checkpoint { origin: "log".into(), size: 6, root: log.root() }.sign(&Signer::new(&[seed; 32]));
+        let note =
+            Checkpoint { origin: "log".into(), size: 6, root: log.root() }.sign(&Signer::new(&[seed; 32]).unwrap());
         serde_json::to_string(&Line::Checkpoint { note }).unwrap()
     };
     lines.push(signed_by(1));

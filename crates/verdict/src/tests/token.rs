@@ -9,7 +9,7 @@ use crate::{Bindings, Bound, Claims, Clock, Failure, Secrets, Signer, Token, Ver
 const NOW: i64 = 1_800_000_000;
 
 fn signer() -> Signer {
-    Signer::new(&[7; 32])
+    Signer::new(&[7; 32]).unwrap()
 }
 
 fn bindings(value: Value) -> Bindings {

@@ -24,7 +24,7 @@ fn bytes(value: &Value) -> Vec<u8> {
 fn signatures_and_thumbprints_follow_rfc_8037() {
     let vectors = json("jose-rfc8037/vectors.json");
     let jws = |name: &str| vectors["jws"][name].as_str().unwrap();
-    let signer = Signer::new(&bytes(&vectors["private_key_hex"]).try_into().unwrap());
+    let signer = Signer::new(&bytes(&vectors["private_key_hex"]).try_into().unwrap()).unwrap();
     let key = signer.public_key();
 
     assert_eq!(key.kid(), vectors["thumbprint"]["base64url"]);
