@@ -24,6 +24,7 @@ pub fn open(path: &Path) -> Result<Box<dyn Read>> {
 /// Writes a file that only its owner can read, all at once.
 pub fn write_private(path: &Path, contents: &[u8]) -> Result<()> {
     let write = || {
+        let path = &std::path::absolute(path)?;
         let folder = path.parent().unwrap_or(path);
         create_private_dir(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
