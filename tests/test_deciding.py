@@ -151,6 +151,17 @@ meters: [{id: tries, action: login, per: [params.pin]}]
     assert [one["code"] for one in decisions] == ["approval_required", "approved", "missing_context"]
     shown = [decisions, [*map(claims, decisions)], explained, tenant.decisions(), tenant.pages("/approvals")]
     assert secret not in json.dumps([shown, tenant.pages("/meters/tries")]) + replicas[0].log_text()
+    refusing = "rules: [{id: never, action: login, effect: deny}]"
+    for command in [
+        ("log", "export"),
+        ("log", "export", "--format", "csv"),
+        ("log", "prove", held["decision_id"]),
+        ("explain", held["decision_id"]),
+        ("policy", "backtest", "-"),
+    ]:
+        printed = tenant.cli(*command, input=refusing, status=int("backtest" in command)).stdout
+        assert "escalate" in printed
+        assert secret not in printed
     stored = postgres.dump(database)
     assert tenant.slug.encode() in stored
     for text in secret, tenant.agent_key, tenant.admin_key, held["signed_verdict"].split(".")[2]:

@@ -160,12 +160,13 @@ def nested(depth):
     return {"a": nested(depth - 1)} if depth else 1
 
 
+EMPTY_BODY_BYTES = len(json.dumps(body("free.a", {"a": ""}), separators=(",", ":")))
 LIMITS = {
     "ACTION_BYTES": (256, lambda size: body("free.".ljust(size, "a"))),
     "RESOURCE_BYTES": (4096, lambda size: body("free.a", resource="r" * size)),
     "SESSION_BYTES": (256, lambda size: body("free.a", session="s" * size)),
     "NESTING": (64, lambda depth: body("free.a", nested(depth - 2))),
-    "BODY_BYTES": (8 << 20, lambda size: body("free.a", {"a": "x" * (size - 62)})),
+    "BODY_BYTES": (8 << 20, lambda size: body("free.a", {"a": "x" * (size - EMPTY_BODY_BYTES)})),
 }
 
 

@@ -1,19 +1,20 @@
 """Each section yields rows of what was measured, its figure and its target."""
 
 import argparse
-import datetime
 import json
+import os
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
+from subprocess import DEVNULL
 
 import assent
 import jwt
 from harness import ASSENT, ok
 from harness.process import environment
-from servers import Assent, Opa, in_turns, on_the_servers_core
+from servers import Assent, Opa, in_turns, on_the_servers_core, peak_memory
 from workload import Workload
 
 
@@ -81,51 +82,57 @@ def meters(seconds):
 def records(seconds):
     workload = Workload(1000)
     with Assent(workload) as full, Assent(workload) as empty, tempfile.TemporaryDirectory() as folder:
-        while (stored := full.count("records")) < 2_000_000:
-            full.load(10, fresh_from=stored)
+        for size in 200_000, 2_000_000:
+            while (stored := full.count("records")) < size:
+                full.load(size // 200_000, fresh_from=stored)
+            for what, *figures in (*lookups(full, workload), *audits(full, Path(folder, str(size)))):
+                yield f"{size:,} records: {what}", *figures
+
         full_busy, empty_busy = in_turns([full, empty], seconds)
         yield "CPU with 2 million records stored, against a new log", against(full_busy.cpu, empty_busy.cpu), "1.25×"
 
-        (tenant,), stored = full.tenants, full.count("records")
-        early = (datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(seconds=90)).isoformat()
-        filters = [{}, {"agent": "role1"}, {"agent": "nobody"}, {"action": workload.actions[3]}, {"rule": "rule7"}]
-        filters += [{"resource": "TX-000000500000"}, {"verdict": "escalate"}, {"session": "none"}, {"until": early}]
-        filters += [{"agent": "role1", "action": workload.actions[3], "verdict": "allow"}]
-        times = [
-            median_seconds(lambda one=one: ok(tenant.admin("GET", "/decisions", params=one)), 5) for one in filters
-        ]
-        slowest = filters[times.index(max(times))]
-        yield (
-            f"the slowest of {len(filters)} filters at 2 million records ({', '.join(slowest)})",
-            f"{max(times) * 1000:.0f} ms",
-            "100 ms",
-        )
+        (quiet,) = in_turns([full], 1, connections=1)
+        with subprocess.Popen([ASSENT, "log", "export"], env=environment(**full.tenants[0].env), stdout=DEVNULL) as job:
+            (during,) = in_turns([full], 1, connections=1)
+            assert job.poll() is None
+            job.kill()
+        yield "p50 of one caller during an export, against none", against(during.p50, quiet.p50, "ms", 2), "1×"
 
-        env, export, policy = (
-            environment(**tenant.env, XDG_DATA_HOME=folder),
-            Path(folder, "export"),
-            Path(folder, "p.yaml"),
-        )
-        policy.write_text(full.policy)
-        for name, command, target in [
-            ("log export", ["log", "export"], ""),
-            (
-                "log verify --file",
-                ["log", "verify", "--file", export, "--key", tenant.cli("log", "key").stdout.strip()],
-                "100,000",
-            ),
-            ("log verify", ["log", "verify"], "100,000"),
-            ("policy backtest", ["policy", "backtest", policy], "100,000"),
-        ]:
-            with on_the_servers_core(), open(export if name == "log export" else "/dev/null", "w") as out:
-                took = median_seconds(
-                    lambda c=command, o=out: subprocess.run([ASSENT, *c], env=env, stdout=o, check=True), 1
-                )
-            yield (
-                f"`{name}`, on one core with the service and Postgres",
-                f"{stored / took:,.0f} records a second",
-                target,
-            )
+
+def lookups(server, workload):
+    (tenant,) = server.tenants
+    oldest = ok(tenant.admin("GET", "/decisions", params={"resource": workload.calls[0].resource}))["items"][-1]
+    took = median_seconds(lambda: ok(tenant.admin("GET", f"/decisions/{oldest['decision_id']}/receipt")), 5)
+    yield "a proof", f"{took * 1000:.0f} ms", "100 ms"
+
+    filters = [{}, {"agent": "role1"}, {"agent": "nobody"}, {"action": workload.actions[3]}, {"rule": "rule7"}]
+    filters += [{"resource": "TX-000000100000"}, {"verdict": "escalate"}, {"session": "none"}]
+    filters += [{"until": oldest["time"]}, {"agent": "role1", "action": workload.actions[3], "verdict": "allow"}]
+    times = [median_seconds(lambda one=one: ok(tenant.admin("GET", "/decisions", params=one)), 5) for one in filters]
+    slowest = ", ".join(filters[times.index(max(times))])
+    yield f"the slowest of {len(filters)} filters ({slowest})", f"{max(times) * 1000:.0f} ms", "100 ms"
+
+
+def audits(server, folder):
+    """Each command shares the one core with the service and Postgres."""
+    (tenant,), stored, export, policy = server.tenants, server.count("records"), folder / "export", folder / "policy"
+    env, key = environment(**tenant.env, XDG_DATA_HOME=str(folder)), tenant.cli("log", "key").stdout.strip()
+    folder.mkdir()
+    policy.write_text(server.policy)
+    for name, arguments, target in [
+        ("log export", [], ""),
+        ("log verify --file", [export, "--key", key], "100,000"),
+        ("log verify", [], "100,000"),
+        ("policy backtest", [policy], "100,000"),
+    ]:
+        started, memory = time.perf_counter(), 0
+        with on_the_servers_core(), open(export if name == "log export" else os.devnull, "w") as out:
+            job = subprocess.Popen([ASSENT, *name.split(), *arguments], env=env, stdout=out)
+        while job.poll() is None:
+            memory = max(memory, peak_memory(job.pid))
+            time.sleep(0.02)
+        assert job.returncode == 0
+        yield f"`{name}`", f"{stored / (time.perf_counter() - started):,.0f} a second, in {memory:.0f} MiB", target
 
 
 def interfaces(_):
@@ -145,7 +152,7 @@ def interfaces(_):
             "--payload",
             json.dumps(parameters),
         ]
-        took = median_seconds(lambda: subprocess.run(explain, stdout=subprocess.DEVNULL, check=True), 30)
+        took = median_seconds(lambda: subprocess.run(explain, stdout=DEVNULL, check=True), 30)
         yield "`policy explain` on 100 rules, as a whole process", f"{took * 1000:.1f} ms", "20 ms"
 
         client = assent.Client(ours.replica.url, tenant.slug, tenant.add_agent("python", roles=[call.role]))

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -26,6 +27,12 @@ def on_the_servers_core():
         yield
     finally:
         os.sched_setaffinity(0, {LOAD_CORE})
+
+
+def peak_memory(pid):
+    """In MiB. A process that has just ended has none."""
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(peak[1]) / 1024 if peak else 0
 
 
 class Figures(NamedTuple):
@@ -58,9 +65,7 @@ class Server(contextlib.ExitStack):
         return ticks / os.sysconf("SC_CLK_TCK")
 
     def memory(self):
-        """The peak of the server's own process, in MiB."""
-        status = Path(f"/proc/{self.pids()[0]}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+        return peak_memory(self.pids()[0])
 
 
 def in_turns(servers, seconds, **options):
