@@ -70,7 +70,7 @@ impl<'a> Builder<'a> {
                 if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
                     return self.grow(0, usize::MAX, &(at..at)).and(None);
                 }
-                self.report.fail(at..at, format!("not valid YAML or JSON: {}", error.info()), QUOTE_IT)
+                self.report.unreadable(at..at, format!("not valid YAML or JSON: {}", error.info()), QUOTE_IT)
             }
         }
     }

@@ -8,6 +8,8 @@ use crate::Span;
 const MOST: usize = 1000;
 const MOST_LISTED: usize = 12;
 const MOST_COMPARED: usize = 2000;
+/// About a line, in characters.
+const NEARBY: usize = 80;
 
 /// The faults found in one file.
 pub struct Report<'a> {
@@ -50,6 +52,17 @@ impl<'a> Report<'a> {
     pub fn fail<T>(&self, span: Span, message: impl Into<String>, suggestion: impl Into<String>) -> Option<T> {
         self.error(span, message, suggestion);
         None
+    }
+
+    /// A syntax error. Text pasted from a page often holds spaces that only look like one, and parsers stumble later.
+    pub fn unreadable<T>(&self, span: Span, message: String, suggestion: &str) -> Option<T> {
+        let mut nearby = self.source[..self.source.ceil_char_boundary(span.end)].char_indices().rev().take(NEARBY);
+        match nearby.find(|(_, c)| c.is_whitespace() && !c.is_ascii()) {
+            Some((at, c)) => {
+                self.fail(at..at, message, format!("this is U+{:04X}, not a plain space: type it again", u32::from(c)))
+            }
+            None => self.fail(span, message, suggestion),
+        }
     }
 
     /// An error about a `name` that is none of the `known` ones.

@@ -39,7 +39,7 @@ pub(super) fn parse(text: &str, node: &Node, report: &Report) -> Option<(IdedExp
         _ => "conditions are CEL, as in `params.amount <= 100 && resource != \"x\"`",
     };
     let span = node.span_within(report.source(), at..at + found.len());
-    report.fail(span, format!("unexpected {} in the expression", quoted(found)), suggestion)
+    report.unreadable(span, format!("unexpected {} in the expression", quoted(found)), suggestion)
 }
 
 /// The byte at a line and a column in characters, both counted from 1.

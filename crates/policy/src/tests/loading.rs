@@ -40,6 +40,8 @@ fn an_error_points_at_its_text_and_says_what_to_do() {
         ("    when: args.amount > 1", "args", "did you mean `params`?"),
         ("    when: params.amount <= \"100\"", "<=", "remove the quotes"),
         ("    when: params.amount = 1", "=", "`==`"),
+        ("    when: params.amount\u{a0}> 1", "\u{a0}", "U+00A0"),
+        ("    when:\u{a0}true\n    reason: x", "\u{a0}", "U+00A0"),
         ("    when: params.amount > 1 and true", "and", "`&&`"),
         ("    when: params.amount", "params.amount", "compare it"),
         ("    when: params.status == 'pendng'", "'pendng'", "did you mean `pending`?"),
