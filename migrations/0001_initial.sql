@@ -109,7 +109,11 @@ CREATE TABLE agents (
     registration bytea NOT NULL,
     -- The record of the last change to it.
     revision bigint NOT NULL,
-    PRIMARY KEY (tenant, id)
+    -- Of the identity provider's tokens that stand for its key.
+    subject text,
+    issuer text,
+    PRIMARY KEY (tenant, id),
+    UNIQUE (subject, tenant, issuer)
 );
 
 CREATE TABLE keys (

@@ -21,6 +21,7 @@ def test_the_checked_in_document_is_the_one_that_the_code_generates(replicas):
 
 def test_only_these_routes_are_open_to_all():
     assert {path for _, path, roles in OPERATIONS if not roles} == {
+        "/.well-known/authzen-configuration",
         "/healthz",
         "/readyz",
         "/openapi.json",

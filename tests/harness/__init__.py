@@ -4,6 +4,7 @@ from .link import Link
 from .load import Load, at_once
 from .postgres import Postgres
 from .process import ASSENT, ROOT, eventually, free_port, run
+from .provider import Provider
 from .service import MASTER_KEY, OPERATOR_KEY, Replica
 from .tenant import Tenant, body, claims, ok, problem
 from .web import Web
@@ -16,6 +17,7 @@ __all__ = [
     "Link",
     "Load",
     "Postgres",
+    "Provider",
     "Replica",
     "Tenant",
     "Web",

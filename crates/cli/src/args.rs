@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use assent_protocol::{Call, Json, Limits, Object, Word, parse_duration};
+use assent_protocol::{Call, Json, Limits, Object, User, Word, parse_duration};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 
@@ -54,6 +54,10 @@ pub fn object(text: &str) -> Result<Object, String> {
         Json::Object(object) => Ok(object),
         other => Err(format!("expected a JSON object, found {}", other.kind())),
     }
+}
+
+pub fn user(text: &str) -> Result<User, String> {
+    User::of(object(text)?)
 }
 
 pub fn word<W: Word + std::str::FromStr<Err = assent_protocol::UnknownWord> + Send + Sync>()

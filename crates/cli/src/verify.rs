@@ -24,12 +24,18 @@ pub struct Args {
     /// The agent that the verdict has to be for
     #[arg(long)]
     actor: Option<String>,
+    /// The subject of the user that the verdict has to be for
+    #[arg(long, value_name = "SUB")]
+    on_behalf_of: Option<String>,
     /// By default, that of ASSENT_TENANT at ASSENT_URL
     #[arg(long, value_name = "URL")]
     jwks_url: Option<String>,
 }
 
-pub async fn run(Args { token, action, resource, payload, facts, actor, jwks_url }: Args, out: Output) -> Result<()> {
+pub async fn run(
+    Args { token, action, resource, payload, facts, actor, on_behalf_of, jwks_url }: Args,
+    out: Output,
+) -> Result<()> {
     let variables = Variables::find(&[])?;
     let api = variables.api(if variables.get(AGENT_KEY).is_err() && variables.get(ADMIN_KEY).is_ok() {
         ADMIN_KEY
@@ -39,8 +45,14 @@ pub async fn run(Args { token, action, resource, payload, facts, actor, jwks_url
     let jwks_url =
         jwks_url.map_or_else(|| anyhow::Ok(api.url(&["tenants", variables.get(TENANT)?, "jwks"])?.into()), Ok)?;
     let token = if token == "-" { files::read("-".as_ref())? } else { token };
-    let bindings =
-        Bindings { action, resource, parameters: payload.unwrap_or_default(), facts: facts.unwrap_or_default(), actor };
+    let bindings = Bindings {
+        action,
+        resource,
+        parameters: payload.unwrap_or_default(),
+        facts: facts.unwrap_or_default(),
+        actor,
+        on_behalf_of,
+    };
 
     match Verifier::new(&jwks_url)?.verify_with(token.trim(), &bindings, Clock::DEFAULT_LEEWAY, Some(&api)).await {
         Ok(verdict) => out.say(

@@ -16,6 +16,8 @@ pub struct Api {
     http: reqwest::Client,
     base: Url,
     key: HeaderValue,
+    /// Tells the service where to look for the agent, when the key is an identity provider's token.
+    pub(crate) tenant: Option<HeaderValue>,
     pub timeout: Duration,
 }
 
@@ -27,7 +29,7 @@ impl Api {
         let mut key = HeaderValue::from_str(key.trim())
             .map_err(|_| Error::Setup("the API key has characters that no key has".into()))?;
         key.set_sensitive(true);
-        Ok(Self { http: http_client(&base)?, base, key, timeout: TIMEOUT })
+        Ok(Self { http: http_client(&base)?, base, key, tenant: None, timeout: TIMEOUT })
     }
 
     /// Each segment is escaped, so an id stays one segment whatever it holds.
@@ -43,10 +45,9 @@ impl Api {
     }
 
     pub fn request(&self, method: Method, segments: &[&str]) -> Request {
-        Request(
-            self.url(segments)
-                .map(|url| self.http.request(method, url).header("x-api-key", self.key.clone()).timeout(self.timeout)),
-        )
+        let request = self.url(segments).map(|url| self.http.request(method, url).timeout(self.timeout));
+        let headers = self.tenant.iter().map(|slug| ("assent-tenant", slug)).chain([("x-api-key", &self.key)]);
+        Request(request.map(|request| headers.fold(request, |request, (name, value)| request.header(name, value))))
     }
 }
 

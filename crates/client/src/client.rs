@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use assent_protocol::{Approval, ApprovalStatus, Call, Decision, Object, Outcome, Redeem, Redeemed, Verdict};
@@ -26,7 +27,8 @@ pub struct Permit {
 
 impl Client {
     /// `tenant` says whose keys verdicts have to be signed with.
-    pub fn new(api: Api, tenant: &str) -> Result<Self, Error> {
+    pub fn new(mut api: Api, tenant: &str) -> Result<Self, Error> {
+        api.tenant = tenant.parse().ok();
         Ok(Self { verifier: Verifier::new(api.url(&["tenants", tenant, "jwks"])?.as_str())?, api })
     }
 
@@ -77,6 +79,23 @@ impl Client {
 
     pub async fn evaluate(&self, call: &Call) -> Result<Decision, Error> {
         self.api.request(Method::POST, &["evaluate"]).json(call).read().await
+    }
+
+    /// Every call's decision, in order, if all go through. Otherwise nothing is charged, and these are the refusals.
+    pub async fn resolve_all(&self, calls: &[Call]) -> Result<Vec<Decision>, Error> {
+        let request = self.api.request(Method::POST, &["resolve", "all"]).json(&BTreeMap::from([("calls", calls)]));
+        Ok(request.read::<assent_protocol::Decisions>().await?.decisions)
+    }
+
+    /// One of the policy's identity providers.
+    pub async fn issuer(&self, name: &str) -> Result<assent_protocol::Issuer, Error> {
+        retrying(|| self.api.request(Method::GET, &["issuers", name]).read()).await
+    }
+
+    /// Whose token it is, if that provider issued it. Nothing is decided or recorded.
+    pub async fn identify(&self, issuer: &str, user_token: &str) -> Result<assent_protocol::Identity, Error> {
+        let asked = assent_protocol::Identify { issuer: issuer.into(), user_token: user_token.into() };
+        retrying(|| self.api.request(Method::POST, &["identify"]).json(&asked).read()).await
     }
 
     pub async fn redeem(&self, token: &str) -> Result<Redeemed, Error> {

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use crate::cel::{Evaluator, Fault, Value};
 use crate::hold::{Hold, MOST_PENDING};
 use crate::meter::Meter;
-use crate::policy::Fallback;
+use crate::policy::{Approvers, Fallback};
 use crate::prepare::Prepared;
 use crate::roles::admits;
 
@@ -125,7 +125,7 @@ impl Prepared {
             Fallback::Escalate => grant.ask(
                 AskKind::Fallback,
                 "fallback",
-                &None,
+                &Approvers::default(),
                 Some("No rule covers this action, so it needs a person."),
             ),
             _ => return Err(Refusal::new(Code::UnknownAction, "No rule covers this action.".into())),
@@ -277,9 +277,10 @@ fn let_through(real: Decision) -> Decision {
 }
 
 impl<'a> Grant<'a> {
-    fn ask(&mut self, kind: AskKind, id: &str, approvers: &Option<Vec<String>>, reason: Option<&'a str>) {
+    fn ask(&mut self, kind: AskKind, id: &str, approvers: &Approvers, reason: Option<&'a str>) {
         self.reason = if self.asks.is_empty() { reason } else { self.reason };
-        self.asks.push(Ask { kind, id: id.to_owned(), approvers: approvers.clone() });
+        let Approvers { names, self_approval } = approvers;
+        self.asks.push(Ask { kind, id: id.to_owned(), approvers: names.clone(), self_approval: *self_approval });
     }
 }
 

@@ -20,6 +20,7 @@ pub struct Inputs {
     pub params: Value,
     pub facts: Value,
     pub attributes: Value,
+    pub user: Option<Value>,
 }
 
 impl Inputs {
@@ -30,6 +31,7 @@ impl Inputs {
             Root::Params => return Some(Cow::Borrowed(&self.params)),
             Root::Facts => return Some(Cow::Borrowed(&self.facts)),
             Root::AgentAttributes => return Some(Cow::Borrowed(&self.attributes)),
+            Root::User => return self.user.as_ref().map(Cow::Borrowed),
             Root::Now => return None,
             Root::Action => call.action.as_str().into(),
             Root::Resource => call.resource.as_deref()?.into(),

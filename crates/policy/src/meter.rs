@@ -8,6 +8,7 @@ use rust_decimal::Decimal;
 
 use crate::Tally;
 use crate::cel::{Program, Root};
+use crate::policy::Approvers;
 
 #[derive(Debug)]
 pub struct Meter {
@@ -21,7 +22,7 @@ pub struct Meter {
     pub(crate) per: Vec<Program>,
     pub(crate) escalates: bool,
     pub(crate) reason: Option<String>,
-    pub(crate) approvers: Option<Vec<String>>,
+    pub(crate) approvers: Approvers,
     pub(crate) releases_on_error: bool,
     /// Its id and what it adds up. Totals are kept under this, so those of two meanings never mix.
     pub series: Arc<str>,

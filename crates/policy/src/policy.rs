@@ -6,6 +6,7 @@ use assent_protocol::{Diagnostic, Limits, Verdict};
 use crate::cel::Program;
 use crate::fields::Shape;
 use crate::index::Index;
+use crate::issuer::Issuer;
 use crate::load::keys;
 use crate::meter::Meter;
 use crate::rewrite::Rewrite;
@@ -23,6 +24,7 @@ pub struct Policy {
     pub(crate) goals: HashMap<String, Vec<String>>,
     pub(crate) protected: Vec<String>,
     pub(crate) attributes: Shape,
+    pub(crate) issuers: Vec<Issuer>,
     pub(crate) actions: Index<Entry>,
     /// The policy's own, in its order, then the risk pack's.
     pub(crate) rules: Vec<Rule>,
@@ -72,7 +74,14 @@ pub(crate) struct Rule {
     pub when: Option<Program>,
     pub reason: Option<Box<str>>,
     pub rewrites: Vec<Rewrite>,
-    pub approvers: Option<Vec<String>>,
+    pub approvers: Approvers,
+}
+
+/// Who may approve what a rule or meter escalates.
+#[derive(Debug, Default)]
+pub(crate) struct Approvers {
+    pub names: Option<Vec<String>>,
+    pub self_approval: bool,
 }
 
 impl Policy {

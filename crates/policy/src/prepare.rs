@@ -11,6 +11,7 @@ use crate::decide::{Refusal, is_only_observed};
 use crate::fields::{Faults, MASK, Shape, masks};
 use crate::index::Found;
 use crate::inputs::{Inputs, tokens};
+use crate::issuer::Claims;
 use crate::meter::{Meter, MeterKey};
 use crate::policy::{Declaration, Entry, Fallback, Policy, Rule, system_of};
 use crate::risk::{self, Knowledge};
@@ -52,6 +53,7 @@ pub struct Prepared {
     /// Masks, and values.
     rewritten: Option<(Object, Object)>,
     facts: (Object, Object),
+    claims: Claims,
 }
 
 /// Values, and masked copies of those among them that hold a secret.
@@ -99,18 +101,22 @@ impl Policy {
         let secret_shapes: Vec<_> = params.iter().copied().chain(miscased).collect();
 
         let (mut faults, mut own_faults) = (Faults::without(withheld), Faults::without(withheld));
+        let vouched = call.user.as_deref().and_then(|user| Some((self.issuer_of(user)?, user)));
+        let (user, claims) = vouched.map(|(issuer, user)| issuer.read(user, &mut own_faults)).unzip();
+        let user_roles = vouched.into_iter().flat_map(|(issuer, user)| issuer.roles_of(user));
         let inputs = Inputs {
             policy: self.clone(),
             agent: setting.agent.clone(),
-            roles: self.roles.held_by(setting.agent.roles.iter().map(String::as_str)),
+            roles: self.roles.held_by(setting.agent.roles.iter().map(String::as_str).chain(user_roles)),
             impact: self.assess(&call, &call.parameters, &found, &declarations),
             tokens: tokens(&call, &call.parameters),
             params: faults.check("params", &params, &call.parameters),
             facts: faults.check("facts", &fact_shapes, &facts),
             attributes: own_faults.check("agent.attributes", &[&self.attributes], &attributes),
+            user,
             call: call.clone(),
         };
-        // An agent that lacks an attribute is refused only where a rule reads it.
+        // An agent that lacks an attribute, or a user who lacks a claim, is refused only where a rule reads it.
         faults.invalid = faults.invalid.or(own_faults.invalid);
         let mut prepared = Prepared {
             is_unsure: faults.is_unsure || own_faults.is_unsure,
@@ -118,6 +124,7 @@ impl Policy {
             parameter_masks: masks(&secret_shapes, &call.parameters),
             attribute_masks: masks(&[&self.attributes], &setting.agent.attributes),
             facts: (masks(&fact_shapes, &facts), facts),
+            claims: claims.unwrap_or_default(),
             inputs,
             before_rewrites: None,
             mode: setting.mode,
@@ -198,6 +205,10 @@ fn admit(inputs: &Inputs, setting: &Setting, found: &Found<Entry>) -> Result<(),
         _ if agent.verbs.as_ref().is_some_and(|verbs| !verbs.contains(&impact.verb)) => {
             (Code::OutOfScope, format!("This agent may not {}.", impact.verb))
         }
+        _ if call.user_token.is_some() => (Code::InvalidContext, "Only the service can verify `user_token`.".into()),
+        _ if call.user.is_some() && inputs.user.is_none() => {
+            (Code::InvalidContext, "The user's issuer is not among the policy's.".into())
+        }
         _ if !system_admits(roles) => {
             (Code::RoleRequired, format!("This agent has no role that opens {}.", quoted(system_of(&call.action))))
         }
@@ -273,10 +284,21 @@ impl Prepared {
         Masked { values: &self.inputs.agent.attributes, masks: &self.attribute_masks }
     }
 
+    /// The user's claims that the policy names.
+    pub fn claims(&self) -> Masked<'_> {
+        Masked { values: &self.claims.values, masks: &self.claims.masks }
+    }
+
+    /// The subject of the user that the call is for.
+    pub fn on_behalf_of(&self) -> Option<String> {
+        self.call().user.as_ref().map(|user| user.sub.clone())
+    }
+
     /// Equal for two calls only if one approval may cover both. It holds their secrets.
     pub fn identity(&self) -> String {
         let Inputs { agent, call, .. } = &self.inputs;
-        let names = [Some(&agent.id), Some(&call.action), call.resource.as_ref()]
+        let (issuer, sub) = call.user.as_ref().map(|user| (&user.issuer, &user.sub)).unzip();
+        let names = [Some(&agent.id), issuer, sub, Some(&call.action), call.resource.as_ref()]
             .map(|name| name.map_or(Json::Null, |name| name.as_str().into()));
         let values = [self.arguments(), self.facts()].map(|part| Json::Object(part.values.clone()));
         Json::Array(names.into_iter().chain(values).collect()).canonical()
@@ -300,6 +322,7 @@ impl Prepared {
             Root::Params => Some(self.arguments()),
             Root::Facts => Some(self.facts()),
             Root::AgentAttributes => Some(self.attributes()),
+            Root::User => Some(self.claims()),
             _ => None,
         }
     }
@@ -364,10 +387,17 @@ impl Prepared {
         let show =
             |(per, value): (&Program, &String)| if reads_secret(per) { MASK } else { cut(value, 256) }.to_owned();
         let mut shown: Vec<_> = meter.per.iter().zip(&values).map(show).collect();
-        // Whoever sets a session's name could otherwise spend, or borrow, another agent's.
-        if meter.per.iter().flat_map(|per| &per.reads).any(|read| read.root == Root::Session) {
-            values.push(self.inputs.agent.id.clone());
-            shown.push(self.inputs.agent.id.clone());
+        let (reads, user) = (|| meter.per.iter().flat_map(|per| &per.reads), self.call().user.as_deref());
+        // Whoever sets a session's name could otherwise spend, or borrow, another agent's or another user's.
+        let is_by_session = reads().any(|read| read.root == Root::Session);
+        if is_by_session {
+            let owners = [self.inputs.agent.id.clone()].into_iter().chain(self.on_behalf_of());
+            values.extend(owners.clone());
+            shown.extend(owners);
+        }
+        // Two providers may give one subject to two people.
+        if is_by_session || reads().any(|read| &*read.name == "user.sub") {
+            values.extend(user.map(|user| user.issuer.clone()));
         }
         MeterKey { meter: meter.id.clone(), series: meter.series.clone(), window: meter.window, values, shown }
     }

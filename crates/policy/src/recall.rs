@@ -40,7 +40,16 @@ impl Policy {
             goal: record.goal.clone(),
             tokens: record.tokens,
             annotations: record.annotations,
+            user_token: None,
+            user: record.user.clone().map(Arc::new),
         };
+        let (mut withheld, mut lacks_roles) = (withheld.to_vec(), false);
+        // The record has only the claims that the policy of its day named.
+        if let Some((user, issuer)) = record.user.as_ref().and_then(|user| Some((user, self.issuer_of(user)?))) {
+            let dropped = issuer.named().filter(|name| !user.claims.contains_key(*name));
+            withheld.extend(dropped.map(|name| format!("user.{name}")));
+            lacks_roles = issuer.roles.as_ref().is_some_and(|claim| withheld.contains(&format!("user.{claim}")));
+        }
         let mode = if record.observed.is_some() { Mode::Observe } else { Mode::Enforce };
         let setting = Setting {
             agent: record.registration.clone().into(),
@@ -48,7 +57,8 @@ impl Policy {
             paused: record.code == Code::Paused,
             steps: Limits::DEFAULT.steps,
         };
-        let mut prepared = self.prepare_without(call.into(), &setting, record.time, withheld);
+        let mut prepared = self.prepare_without(call.into(), &setting, record.time, &withheld);
+        prepared.is_unsure |= lacks_roles;
         // What a call is aimed at may have been in a value that is withheld.
         if let (impact, false) = (&mut prepared.inputs.impact, withheld.is_empty())
             && (impact.verb, impact.source) == (record.impact.verb, record.impact.source)

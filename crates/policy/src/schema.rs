@@ -17,6 +17,7 @@ pub fn schema() -> Value {
     let map = |about: &str, of: &str| json!({"type": ["object", "null"], "description": about, "additionalProperties": {"$ref": format!("#/$defs/{of}")}});
     let list = |about: &str, of: &str| json!({"type": ["array", "null"], "description": about, "items": {"$ref": format!("#/$defs/{of}")}});
     let approvers = names("The names of the only keys that may approve.");
+    let self_approval = flag("Whether the user that a call is for may approve it.");
 
     let policy = json!({
         "fallback": {"enum": ["deny", "escalate", "risk"], "description": "For actions that no allow or escalate rule names."},
@@ -25,6 +26,7 @@ pub fn schema() -> Value {
         "goals": map("With a goal, actions outside it are denied.", "goal"),
         "protected": names("Globs of resources and ids that set `risk.protected`."),
         "agent_attributes": fields,
+        "issuers": map("OpenID Connect providers, whose tokens name users and agents.", "issuer"),
         "actions": map("By name or glob.", "action"),
         "rules": list("Deny beats escalate, and escalate beats allow, in any order.", "rule"),
         "meters": list("Running totals: budgets, rate caps and history.", "meter"),
@@ -37,6 +39,12 @@ pub fn schema() -> Value {
             "trust_annotations": flag("Whether a tool's own hints may make it look safer."),
         })),
         "goal": object(&["actions"], json!({"actions": names("Names or globs.")})),
+        "issuer": object(&["url", "audience"], json!({
+            "url": text("The `iss` of its tokens."),
+            "audience": names("A token's `aud` has to hold one of them."),
+            "roles": text("The claim whose values count as roles."),
+            "claims": fields,
+        })),
         "action": object(&[], json!({
             "params": fields,
             "facts": fields,
@@ -76,6 +84,7 @@ pub fn schema() -> Value {
             "reason": text("Shown to the agent and to approvers."),
             "rewrite": {"anyOf": [{"$ref": "#/$defs/rewrite"}, list("Applied in order.", "rewrite")]},
             "approvers": approvers,
+            "self_approval": self_approval,
         })),
         "rewrite": object(&[], json!({
             "remove": text("An optional parameter to drop."),
@@ -98,6 +107,7 @@ pub fn schema() -> Value {
             "reason": text("Shown to the agent and to approvers."),
             "release": {"enum": ["never", "on_error"], "description": "Whether a failed tool's charge is given back."},
             "approvers": approvers,
+            "self_approval": self_approval,
         })),
     });
     json!({

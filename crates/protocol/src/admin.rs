@@ -101,6 +101,11 @@ pub struct Agent {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<u32>, minimum = 1))]
     pub rate_limit: Option<NonZeroU32>,
+    /// With `subject`: a token of this issuer, by its name in the policy, stands for the agent's key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
     #[serde(default)]
     pub paused: bool,
 }
@@ -125,6 +130,10 @@ pub struct AgentChange {
     #[cfg_attr(feature = "openapi", schema(value_type = Option<u32>, minimum = 1))]
     pub rate_limit: Option<Option<NonZeroU32>>,
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<Option<String>>,
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Option<String>>,
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
 }
 
@@ -138,6 +147,8 @@ impl AgentChange {
             attributes: self.attributes.unwrap_or(agent.attributes),
             goal: self.goal.unwrap_or(agent.goal),
             rate_limit: self.rate_limit.unwrap_or(agent.rate_limit),
+            issuer: self.issuer.unwrap_or(agent.issuer),
+            subject: self.subject.unwrap_or(agent.subject),
             paused: self.paused.unwrap_or(agent.paused),
         }
     }

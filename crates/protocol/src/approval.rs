@@ -37,6 +37,9 @@ pub struct Approval {
     pub status: ApprovalStatus,
     pub url: String,
     pub agent: String,
+    /// The subject of the user that the call is for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<String>,
     pub action: String,
     pub resource: Option<String>,
     /// Whole, and as they would run. Secrets are masked.
@@ -69,6 +72,9 @@ pub struct Ask {
     /// The names of the only keys that may approve.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approvers: Option<Vec<String>>,
+    /// Whether the user that the call is for may approve.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub self_approval: bool,
 }
 
 words! {

@@ -1,8 +1,11 @@
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Json, JsonError, Limits, Object, names_a_credential, quoted};
+use crate::{Json, JsonError, Limits, Object, User, names_a_credential, quoted};
 
-const CONTEXT_KEYS: &str = "parameters, metrics, resource, scope, facts, session, goal, tokens and annotations";
+const CONTEXT_KEYS: &str =
+    "parameters, metrics, resource, scope, facts, session, goal, tokens, user_token and annotations";
 
 /// One tool call, as an interceptor describes it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,6 +19,10 @@ pub struct Call {
     /// What the interceptor counted for this call.
     pub tokens: Option<u64>,
     pub annotations: Annotations,
+    /// An identity provider's token for the person that the agent acts for.
+    pub user_token: Option<String>,
+    /// What the service makes of `user_token`. It is never sent, and never read from a request.
+    pub user: Option<Arc<User>>,
 }
 
 /// What a tool says of itself, in MCP's terms.
@@ -46,8 +53,31 @@ impl Call {
 
     /// A call from its parts, read as the service would read it under the default limits.
     pub fn of<'a>(action: &str, context: impl IntoIterator<Item = (&'a str, Option<Json>)>) -> Result<Self, CallError> {
+        Self::within(action, context, &Limits::DEFAULT)
+    }
+
+    pub fn within<'a>(
+        action: &str,
+        context: impl IntoIterator<Item = (&'a str, Option<Json>)>,
+        limits: &Limits,
+    ) -> Result<Self, CallError> {
         let context = Json::object(context.into_iter().filter_map(|(key, value)| Some((key, value?))));
-        Self::from_json(Json::object([("action_type", action.into()), ("context", context)]), &Limits::DEFAULT)
+        Self::from_json(Json::object([("action_type", action.into()), ("context", context)]), limits)
+    }
+
+    /// Reads the body of `/resolve/all`.
+    pub fn parse_all(body: &[u8], limits: &Limits) -> Result<Vec<Self>, CallError> {
+        let mut body = Keys::of("the body", Json::parse(body, limits.nesting + 2)?)?;
+        let calls = body.take("calls");
+        body.finish("calls")?;
+        let one =
+            |(place, call)| Self::from_json(call, limits).or_else(|why| shape(format!("in `calls[{place}]`, {why}")));
+        match calls {
+            Some(Json::Array(calls)) if (1..=Limits::CALLS).contains(&calls.len()) => {
+                calls.into_iter().enumerate().map(one).collect()
+            }
+            _ => shape(format!("`calls` is a list of 1 to {} calls", Limits::CALLS)),
+        }
     }
 
     pub fn from_json(body: Json, limits: &Limits) -> Result<Self, CallError> {
@@ -70,6 +100,8 @@ impl Call {
             goal: context.take("goal").map(|v| text("`goal`", v, limits.session_bytes)).transpose()?,
             annotations: context.take("annotations").map(Annotations::from_json).transpose()?.unwrap_or_default(),
             tokens: context.take("tokens").map(count).transpose()?,
+            user_token: context.take("user_token").map(|v| text("`user_token`", v, Limits::TOKEN_BYTES)).transpose()?,
+            user: None,
             resource: None,
         };
         let (resource, scope) = (context.take("resource"), context.object("scope")?.unwrap_or_default());
@@ -85,8 +117,9 @@ impl Call {
 
     /// Equal for two calls only if they say the same.
     pub fn canonical(&self) -> String {
-        let Self { action, resource, parameters, facts, session, goal, tokens, annotations } = self;
-        let names = serde_json::json!([action, resource, session, goal, tokens, annotations]);
+        let Self { action, resource, parameters, facts, session, goal, tokens, annotations, user_token, user } = self;
+        let user = user.as_ref().map(|user| [&user.issuer, &user.sub]);
+        let names = serde_json::json!([action, resource, session, goal, tokens, annotations, user_token, user]);
         format!("{names}{}{}", Json::Object(parameters.clone()).canonical(), Json::Object(facts.clone()).canonical())
     }
 
@@ -122,11 +155,14 @@ impl Serialize for Call {
             goal: &'a Option<String>,
             tokens: &'a Option<u64>,
             annotations: &'a Annotations,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            user_token: &'a Option<String>,
         }
-        let Self { action, resource, parameters, facts, session, goal, tokens, annotations } = self;
+        let Self { action, resource, parameters, facts, session, goal, tokens, annotations, user_token, user: _ } =
+            self;
         Body {
             action_type: action,
-            context: Context { resource, parameters, facts, session, goal, tokens, annotations },
+            context: Context { resource, parameters, facts, session, goal, tokens, annotations, user_token },
         }
         .serialize(serializer)
     }
@@ -269,6 +305,7 @@ mod tests {
             (r#"{"resource": 1.5}"#, "must be a string"),
             (r#"{"resource": "r", "scope": {"a": 1}, "facts": {"a": 1}}"#, "in both"),
             (r#"{"paramters": {}}"#, "unknown key `paramters`"),
+            (r#"{"user": {"sub": "u"}}"#, "unknown key `user`"),
             (r#"{"parameters": []}"#, "not a list"),
         ] {
             assert!(call(context).unwrap_err().contains(cause), "{context}");

@@ -69,6 +69,13 @@ pub struct Decision {
     pub signed_verdict: Option<String>,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Decisions {
+    /// One for each call, in order, if all go through. Otherwise, only those of the calls that do not.
+    pub decisions: Vec<Decision>,
+}
+
 impl Decision {
     /// What the policy made of the call, whatever the mode.
     pub fn judged(&self) -> Observed {

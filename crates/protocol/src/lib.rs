@@ -19,11 +19,14 @@ mod problem;
 mod record;
 mod text;
 mod trial;
+mod user;
 
 pub use approval::{Approval, ApprovalFilter, ApprovalLink, ApprovalNote, ApprovalStatus, Ask, AskKind, Settlement};
 pub use call::{Annotations, Call, CallError};
 pub use credential::names_a_credential;
-pub use decision::{Code, Decision, Explanation, Observed, Outcome, Redeem, Redeemed, RuleResult, RuleTrace, Verdict};
+pub use decision::{
+    Code, Decision, Decisions, Explanation, Observed, Outcome, Redeem, Redeemed, RuleResult, RuleTrace, Verdict,
+};
 pub use duration::parse_duration;
 pub use glob::Glob;
 pub use impact::{BlastRadius, Externality, Impact, ImpactSource, Reversibility, Verb};
@@ -37,4 +40,5 @@ pub use record::{
 };
 pub use text::{cut, printable, quoted};
 pub use trial::{Backtest, Change, Changes, Example, ShadowReport};
+pub use user::{Identify, Identity, Issuer, User};
 pub use words::{UnknownWord, Word};

@@ -34,6 +34,12 @@ impl Limits {
         meter_keys: 10_000_000,
     };
 
+    /// Of an identity provider's token.
+    pub const TOKEN_BYTES: usize = 32 * 1024;
+
+    /// In one request.
+    pub const CALLS: usize = 1000;
+
     /// The most that `nesting` can be raised to. Values are walked recursively, on ordinary stacks.
     pub const DEEPEST: usize = 256;
 

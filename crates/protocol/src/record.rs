@@ -48,7 +48,7 @@ impl Record {
 }
 
 /// What a decision can be found by.
-pub type FilterValues<'a> = [Option<Cow<'a, str>>; 10];
+pub type FilterValues<'a> = [Option<Cow<'a, str>>; 11];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -62,6 +62,11 @@ pub struct DecisionRecord {
     pub agent: String,
     /// The agent as it was registered at that moment.
     pub registration: Agent,
+    /// The subject of `user`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<crate::User>,
     pub action: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
@@ -161,6 +166,7 @@ impl DecisionRecord {
             self.observed.as_ref().map(|observed| observed.verdict.as_str().into()),
             Some(self.impact.source.as_str().into()),
             self.shadow.as_ref().map(|shadow| shadow.version.to_string().into()),
+            self.on_behalf_of.as_deref().map(Cow::from),
         ]
     }
 }
@@ -223,6 +229,8 @@ pub struct Page<T> {
 #[serde(deny_unknown_fields)]
 pub struct DecisionFilter {
     pub agent: Option<String>,
+    /// The subject of the user that the call was for.
+    pub user: Option<String>,
     pub session: Option<String>,
     pub action: Option<String>,
     pub resource: Option<String>,
@@ -260,6 +268,7 @@ impl DecisionFilter {
             self.observed.map(|verdict| verdict.as_str().into()),
             self.source.map(|source| source.as_str().into()),
             self.shadow.map(|version| version.to_string().into()),
+            self.user.as_deref().map(Cow::from),
         ]
     }
 

@@ -108,11 +108,13 @@ impl Policy {
         }
     }
 
-    fn explain(&self, body: &str, agent: &str, now: Option<&str>) -> PyResult<String> {
-        let (call, agent) = (
+    fn explain(&self, body: &str, agent: &str, user: Option<&str>, now: Option<&str>) -> PyResult<String> {
+        let (mut call, agent) = (
             Call::parse(body.as_bytes(), &Limits::DEFAULT).map_err(invalid)?,
             serde_json::from_str(agent).map_err(invalid)?,
         );
+        let claims = user.map(serde_json::from_str).transpose().map_err(invalid)?;
+        call.user = claims.map(assent_protocol::User::of).transpose().map_err(invalid)?.map(Into::into);
         let now = now.map_or_else(|| Ok(jiff::Timestamp::now()), str::parse).map_err(invalid)?;
         json(&self.policy.explain(call, agent, now)).map_err(invalid)
     }

@@ -20,6 +20,7 @@ pub struct Admin(pub Staff);
 pub struct Auditor(pub Staff);
 /// An approver or an admin.
 pub struct Approver(pub Staff);
+pub struct Enforcer(pub Staff);
 pub struct Agent(pub Arc<assent_store::Agent>);
 /// An agent as this replica last saw it. Only for work that goes to the ledger, which checks it again.
 pub struct RememberedAgent(pub Arc<assent_store::Agent>);
@@ -44,6 +45,10 @@ permission!(Operator, |parts, app| caller(parts, app)
 permission!(Admin, |parts, app| staff(parts, app, Role::Admin, "an admin's key").await.map(Self));
 permission!(Auditor, |parts, app| staff(parts, app, Role::Auditor, "an admin's or auditor's key").await.map(Self));
 permission!(Approver, |parts, app| staff(parts, app, Role::Approver, "an admin's or approver's key").await.map(Self));
+permission!(Enforcer, |parts, app| match caller(parts, app).await? {
+    Some(Caller::Staff(staff)) if staff.key.role == Role::Enforcer => Ok(Self(*staff)),
+    _ => Err(forbidden("an enforcer's key")),
+});
 permission!(AnyKey, |parts, app| caller(parts, app).await?.map(Self).ok_or_else(|| forbidden("a tenant's key")));
 permission!(Agent, |parts, app| agent(parts, app).await.map(Self));
 permission!(RememberedAgent, |parts, app| match app.store.remembered_agent(key(parts)?) {
@@ -72,7 +77,15 @@ async fn staff(parts: &mut Parts, app: &App, role: Role, needed: &str) -> Result
 async fn caller(parts: &Parts, app: &App) -> Result<Option<Caller>> {
     let key = key(parts)?;
     // Comparing digests tells a caller nothing about the key, however long it takes.
-    if KeyDigest::of(key) == app.config.operator_key { Ok(None) } else { Ok(Some(app.store.authenticate(key).await?)) }
+    if KeyDigest::of(key) == app.config.operator_key {
+        return Ok(None);
+    }
+    // Our own keys have no dots, and a provider's token has two.
+    if key.contains('.') {
+        let tenant = parts.headers.get("assent-tenant").map(|slug| slug.to_str().unwrap_or_default());
+        return Ok(Some(Caller::Agent(Box::pin(app.agent_by_token(key, tenant)).await?)));
+    }
+    Ok(Some(app.store.authenticate(key).await?))
 }
 
 fn key(parts: &Parts) -> Result<&str> {

@@ -4,6 +4,7 @@ mod admission;
 mod auth;
 mod body;
 mod exchange;
+mod identity;
 mod listen;
 mod metrics;
 mod notify;
@@ -41,6 +42,7 @@ struct App {
     config: Config,
     store: Store,
     admission: admission::Admission,
+    identities: identity::Identities,
     metrics: metrics::Metrics,
     outbound: outbound::Outbound,
     waiting: waiting::Waiting,
@@ -51,6 +53,7 @@ struct App {
 pub async fn serve(listener: TcpListener, store: Store, config: Config, stopping: CancellationToken) {
     let app = Arc::new(App {
         admission: admission::Admission::new(config.in_flight),
+        identities: identity::Identities::default(),
         metrics: metrics::Metrics::new(),
         outbound: outbound::Outbound::new(config.allow_private_urls),
         waiting: waiting::Waiting::default(),

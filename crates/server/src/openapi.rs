@@ -44,7 +44,17 @@ pub struct Context {
     session: Option<String>,
     goal: Option<String>,
     tokens: Option<u64>,
+    /// An identity provider's token for the person that the agent acts for.
+    user_token: Option<String>,
     annotations: Option<Annotations>,
+}
+
+#[derive(ToSchema, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "it describes what `Call::parse_all` reads")]
+pub struct Calls {
+    #[schema(min_items = 1, max_items = 1000)]
+    calls: Vec<Call>,
 }
 
 #[derive(ToSchema, serde::Deserialize)]

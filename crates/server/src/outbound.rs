@@ -23,6 +23,10 @@ impl Outbound {
         Self { allows_private, client: OnceLock::new() }
     }
 
+    pub fn allows_private(&self) -> bool {
+        self.allows_private
+    }
+
     /// Tells an admin early. A name can resolve differently later, so every connection is checked as well.
     pub async fn vet(&self, url: &str) -> Result<Url, String> {
         let url = self.parse(url)?;

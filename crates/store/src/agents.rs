@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use assent_protocol::Json;
 use assent_protocol::admin::{Agent, AgentChange, IssuedKey};
 use sqlx::query;
@@ -8,19 +10,17 @@ use crate::{Error, KeyDigest, Refusal, Result, Staff, Store, Tenant};
 
 /// Each decision's record holds a copy.
 const LARGEST_REGISTRATION: usize = 16 * 1024;
+const MOST_NAMESAKES: i64 = 16;
 
 impl Store {
     pub async fn create_agent(&self, admin: &Staff, agent: Agent) -> Result<IssuedKey> {
         let (registration, (api_key, digest)) = (registration(&agent)?, KeyDigest::generate(AGENT_PREFIX));
         let mut act = self.act(admin).await?;
-        let insert = query("INSERT INTO agents VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING");
-        if act
-            .session
-            .run(insert.bind(act.tenant()).bind(&agent.id).bind(digest.0).bind(registration).bind(act.seq()))
-            .await?
-            == 0
-        {
-            return Err(Refusal::Conflict.because("already_exists", "An agent with that id exists."));
+        let insert = query("INSERT INTO agents VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING");
+        let insert = insert.bind(act.tenant()).bind(&agent.id).bind(digest.0).bind(registration).bind(act.seq());
+        if act.session.run(insert.bind(&agent.subject).bind(&agent.issuer)).await? == 0 {
+            return Err(Refusal::Conflict
+                .because("already_exists", "An agent with that id, or that issuer and subject, exists."));
         }
         act.commit("agent.create", for_the_log(&agent)).await?;
         Ok(IssuedKey { id: agent.id, api_key })
@@ -42,15 +42,43 @@ impl Store {
         )
     }
 
+    /// Ready to decide for, without its key.
+    pub async fn agent_named(&self, tenant: &Tenant, id: &str) -> Result<Arc<crate::Agent>> {
+        let found = on_agent("SELECT key_digest FROM agents WHERE tenant = $1 AND id = $2", tenant, id)?;
+        let (digest,) = self.reads.first(found).await?.ok_or_else(|| Error::not_found("agent"))?;
+        self.current_agent(KeyDigest(digest)).await
+    }
+
+    /// The agents that a token with this subject could stand for, in one tenant or in any.
+    pub async fn agents_of_subject(&self, subject: &str, slug: Option<&str>) -> Result<Vec<Arc<crate::Agent>>> {
+        let found = query(
+            "SELECT key_digest FROM agents a JOIN tenants t ON t.id = a.tenant
+             WHERE subject = $1 AND ($2::text IS NULL OR slug = $2) LIMIT $3",
+        );
+        let digests: Vec<([u8; 32],)> = self.reads.all(found.bind(subject).bind(slug).bind(MOST_NAMESAKES + 1)).await?;
+        if digests.len() > MOST_NAMESAKES as usize {
+            return Err(Refusal::Unauthorized.because("unauthorized", "Name the token's tenant in `Assent-Tenant`."));
+        }
+        let mut agents = Vec::new();
+        for (digest,) in digests {
+            agents.push(self.current_agent(KeyDigest(digest)).await?);
+        }
+        Ok(agents)
+    }
+
     pub async fn change_agent(&self, admin: &Staff, id: &str, change: AgentChange) -> Result<Agent> {
         let mut act = self.act(admin).await?;
         let agent = change.apply(self.agent(&admin.tenant, id).await?);
         let update = on_agent(
-            "UPDATE agents SET registration = $3, revision = $4 WHERE tenant = $1 AND id = $2",
+            "UPDATE agents SET registration = $3, revision = $4, subject = $5, issuer = $6 WHERE tenant = $1 AND id = $2
+             AND NOT EXISTS (SELECT FROM agents WHERE tenant = $1 AND id <> $2 AND subject = $5 AND issuer = $6)",
             &admin.tenant,
             id,
         )?;
-        act.session.run(update.bind(registration(&agent)?).bind(act.seq())).await?;
+        let update = update.bind(registration(&agent)?).bind(act.seq()).bind(&agent.subject).bind(&agent.issuer);
+        if act.session.run(update).await? == 0 {
+            return Err(Refusal::Conflict.because("already_exists", "Another agent has that issuer and subject."));
+        }
         act.commit("agent.change", for_the_log(&agent)).await?;
         Ok(agent)
     }
@@ -104,6 +132,7 @@ fn is_id(text: &str) -> bool {
 
 fn registration(agent: &Agent) -> Result<Vec<u8>> {
     let json = serde_json::to_vec(agent)?;
+    let is_name = |text: &String| (1..=255).contains(&text.len()) && !text.contains('\0');
     let fault = match agent {
         Agent { id, .. } if !is_id(id) => {
             "An agent's id is up to 128 letters, digits and `. _ : @ -`, and starts with a letter or digit."
@@ -113,6 +142,10 @@ fn registration(agent: &Agent) -> Result<Vec<u8>> {
         }
         Agent { verbs: Some(verbs), .. } if verbs.is_empty() => {
             "`verbs` cannot be empty. Leave it out to restrict nothing."
+        }
+        Agent { issuer, subject, .. } if issuer.is_some() != subject.is_some() => "`issuer` and `subject` go together.",
+        Agent { issuer, subject, .. } if !issuer.iter().chain(subject).all(is_name) => {
+            "`issuer` and `subject` have 1 to 255 bytes each."
         }
         _ if json.len() > LARGEST_REGISTRATION => {
             "An agent's roles, scopes and attributes take at most 16 KiB together."

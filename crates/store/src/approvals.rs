@@ -81,6 +81,12 @@ impl Store {
                 Refusal::Forbidden.because("not_an_approver", "The policy names other approvers for this call.")
             );
         }
+        let is_own = approval.on_behalf_of.is_some() && approval.on_behalf_of == approver.key.subject;
+        if approves && is_own && !approval.asked_by.iter().all(|ask| ask.self_approval) {
+            return Err(
+                Refusal::Forbidden.because("self_approval", "This call is for you, so someone else approves it.")
+            );
+        }
         if approval.status != ApprovalStatus::Pending || now >= approval.expires_at {
             let status =
                 if approval.status == ApprovalStatus::Pending { ApprovalStatus::Expired } else { approval.status };

@@ -109,6 +109,11 @@ impl Store {
         Ok(Staff { tenant: self.tenant_from(tenant, slug, &sealed)?, key: key_of(key)? })
     }
 
+    /// The agent as it is now.
+    pub async fn refreshed(&self, agent: &Agent) -> Result<Arc<Agent>> {
+        self.current_agent(agent.digest).await
+    }
+
     pub(crate) async fn current_agent(&self, digest: KeyDigest) -> Result<Arc<Agent>> {
         let remembered = self.agents.read().get(&digest).cloned();
         if let Some(agent) = remembered {

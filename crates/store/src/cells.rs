@@ -118,6 +118,12 @@ impl Cells {
         Ok(cells)
     }
 
+    /// To try changes on.
+    pub fn copy_of<'a>(&self, keys: impl Iterator<Item = &'a CellKey>) -> Self {
+        let known = keys.filter_map(|key| Some((key.clone(), self.known.get(key)?.clone())));
+        Self { known: known.collect(), changed: HashMap::new() }
+    }
+
     /// A cell that was not loaded is an error: taking it for absent would reset a budget.
     pub fn get(&self, key: &CellKey) -> Result<Option<&[u8]>> {
         self.known.get(key).map(Option::as_deref).ok_or_else(|| Error::corrupt("a cell"))

@@ -48,6 +48,10 @@ impl Error {
         Refusal::Unauthorized.because("unauthorized", "The key is wrong, revoked or expired.")
     }
 
+    pub fn invalid_user(why: &str) -> Self {
+        Refusal::Unauthorized.because("invalid_user_token", format!("The user's token is refused: {why}."))
+    }
+
     pub fn not_found(what: &str) -> Self {
         Refusal::NotFound.because("not_found", format!("There is no such {what}."))
     }

@@ -1,6 +1,6 @@
 use assent_protocol::{Call, Json, Object, quoted};
 
-use crate::{Bound, Failure, VerifyError};
+use crate::{Bound, Claims, Failure, VerifyError};
 
 /// The call that is about to run, which the verdict has to match.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +13,8 @@ pub struct Bindings {
     pub facts: Object,
     /// The agent, checked if given.
     pub actor: Option<String>,
+    /// The user's subject, checked if given.
+    pub on_behalf_of: Option<String>,
 }
 
 /// The bindings themselves make no sense, whatever the token is.
@@ -21,7 +23,7 @@ pub struct Bindings {
 pub struct BindingsError(String);
 
 impl Bindings {
-    /// Reads `action`, `resource`, `actor`, `parameters`, `parameters.NAME`, `facts` and `facts.NAME`.
+    /// Reads `action`, `resource`, `actor`, `on_behalf_of`, `parameters`, `parameters.NAME`, `facts` and `facts.NAME`.
     pub fn from_json(bindings: Json) -> Result<Self, BindingsError> {
         let Json::Object(mut named) = bindings else { return wrong("the bindings must be an object".into()) };
         let Some(Json::String(action)) = named.remove("action") else {
@@ -36,11 +38,14 @@ impl Bindings {
                     resource => bindings.resource = resource,
                 },
                 (("actor", None), Json::String(actor)) => bindings.actor = Some(actor),
-                (("actor", None), _) => return wrong("the binding `actor` must be a string".into()),
+                (("on_behalf_of", None), Json::String(user)) => bindings.on_behalf_of = Some(user),
+                (("actor" | "on_behalf_of", None), _) => {
+                    return wrong(format!("the binding `{name}` must be a string"));
+                }
                 (("parameters", one), value) => add(&mut bindings.parameters, &name, one, value)?,
                 (("facts", one), value) => add(&mut bindings.facts, &name, one, value)?,
                 _ => {
-                    let known = "action, resource, parameters, parameters.NAME, facts.NAME and actor";
+                    let known = "action, resource, parameters, parameters.NAME, facts.NAME, actor and on_behalf_of";
                     return wrong(format!("unknown binding {}: the names are {known}", quoted(&name)));
                 }
             }
@@ -48,7 +53,11 @@ impl Bindings {
         Ok(bindings)
     }
 
-    pub(crate) fn check(&self, agent: &str, bound: &Bound) -> Result<(), VerifyError> {
+    pub(crate) fn check(
+        &self,
+        Claims { sub: agent, on_behalf_of, .. }: &Claims,
+        bound: &Bound,
+    ) -> Result<(), VerifyError> {
         let mismatch = |message: String| Failure::BindingMismatch.because(message);
         if bound.action != self.action {
             return Err(mismatch(format!(
@@ -60,6 +69,9 @@ impl Bindings {
         bound.check_resource(self.resource.as_deref()).map_err(mismatch)?;
         bound.check_parameters(&self.parameters).map_err(mismatch)?;
         bound.check_facts(&self.facts).map_err(mismatch)?;
+        if let Some(user) = self.on_behalf_of.as_ref().filter(|user| on_behalf_of.as_ref() != Some(user)) {
+            return Err(Failure::ActorMismatch.because(format!("the verdict is not on behalf of {}", quoted(user))));
+        }
         match &self.actor {
             Some(actor) if actor != agent => Err(Failure::ActorMismatch.because(format!(
                 "the verdict is for the agent {}, not {}",

@@ -10,6 +10,9 @@ pub struct Claims {
     pub iss: String,
     /// The agent.
     pub sub: String,
+    /// The subject of the user that the agent acts for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<String>,
     /// The decision's id.
     pub jti: String,
     pub iat: i64,

@@ -92,7 +92,7 @@ impl Authentic {
 
     /// Checks that the verdict lets exactly this call through. Whether it was used before is not known here.
     pub fn permits(&self, bindings: &Bindings) -> Result<(), VerifyError> {
-        bindings.check(&self.claims.sub, self.authorization()?)
+        bindings.check(&self.claims, self.authorization()?)
     }
 }
 

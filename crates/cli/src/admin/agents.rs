@@ -65,6 +65,11 @@ pub struct Profile {
     /// Calls a second, on each replica
     #[arg(long, value_name = "N")]
     rate_limit: Option<NonZeroU32>,
+    /// An issuer in the policy, whose token for --subject then stands for the agent's key
+    #[arg(long, value_name = "NAME", requires = "subject")]
+    issuer: Option<String>,
+    #[arg(long, value_name = "SUB", requires = "issuer")]
+    subject: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -75,6 +80,7 @@ pub enum Part {
     Attributes,
     Goal,
     RateLimit,
+    Issuer,
 }
 
 pub async fn run(command: Command, out: Output) -> Result<()> {
@@ -116,6 +122,8 @@ impl Profile {
             attributes: or_empty(self.attributes, clear.contains(&Part::Attributes)),
             goal: or_empty(self.goal.map(Some), clear.contains(&Part::Goal)),
             rate_limit: or_empty(self.rate_limit.map(Some), clear.contains(&Part::RateLimit)),
+            issuer: or_empty(self.issuer.map(Some), clear.contains(&Part::Issuer)),
+            subject: or_empty(self.subject.map(Some), clear.contains(&Part::Issuer)),
             paused: None,
         }
     }
@@ -130,6 +138,8 @@ fn describe(agent: &Agent) -> Vec<String> {
         ("attributes", (!agent.attributes.is_empty()).then(|| Json::Object(agent.attributes.clone()).to_string())),
         ("goal", agent.goal.clone()),
         ("rate limit", agent.rate_limit.map(|limit| format!("{limit} a second"))),
+        ("issuer", agent.issuer.clone()),
+        ("subject", agent.subject.clone()),
         ("paused", Some(if agent.paused { "yes" } else { "no" }.into())),
     ])
 }

@@ -67,6 +67,7 @@ fn describe(approval: &Approval) -> Vec<String> {
         ("approval", Some(approval.id.to_string())),
         ("status", Some(approval.status.to_string())),
         ("agent", Some(approval.agent.clone())),
+        ("for", approval.on_behalf_of.clone()),
         ("action", Some(approval.action.clone())),
         ("resource", approval.resource.clone()),
         ("arguments", Some(Json::Object(approval.parameters.clone()).to_string())),

@@ -25,6 +25,9 @@ pub enum Command {
 pub struct FilterArgs {
     #[arg(long)]
     agent: Option<String>,
+    /// The subject of the user that the call was for
+    #[arg(long, value_name = "SUB")]
+    user: Option<String>,
     #[arg(long)]
     session: Option<String>,
     #[arg(long)]
@@ -97,10 +100,11 @@ pub async fn explain(ExplainArgs { decision_id, agent, call }: ExplainArgs, out:
 
 impl From<FilterArgs> for DecisionFilter {
     fn from(
-        FilterArgs { agent, session, action, resource, verdict, code, rule, observed, source, since, until }: FilterArgs,
+        FilterArgs { agent, user, session, action, resource, verdict, code, rule, observed, source, since, until }: FilterArgs,
     ) -> Self {
         Self {
             agent,
+            user,
             session,
             action,
             resource,
@@ -134,6 +138,7 @@ fn describe(record: &DecisionRecord) -> Vec<String> {
         ("decision", Some(record.decision_id.to_string())),
         ("time", Some(record.time.to_string())),
         ("agent", Some(record.agent.clone())),
+        ("for", record.on_behalf_of.clone()),
         ("session", record.session.clone()),
         ("action", Some(record.action.clone())),
         ("resource", record.resource.clone()),

@@ -2,12 +2,13 @@
 
 use assent_protocol::{Json, Object, Record, printable};
 
-const COLUMNS: [&str; 16] = [
+const COLUMNS: [&str; 17] = [
     "seq",
     "time",
     "kind",
     "decision_id",
     "agent",
+    "on_behalf_of",
     "session",
     "action",
     "resource",
@@ -35,6 +36,7 @@ pub fn row(record: Record) -> String {
             ("kind", one.kind.to_string()),
             ("decision_id", one.decision_id.to_string()),
             ("agent", one.agent),
+            ("on_behalf_of", one.on_behalf_of.unwrap_or_default()),
             ("session", one.session.unwrap_or_default()),
             ("action", one.action),
             ("resource", one.resource.unwrap_or_default()),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use assent_document::render;
 use assent_policy::Policy;
-use assent_protocol::{Diagnostic, Limits, Object};
+use assent_protocol::{Call, Diagnostic, Limits, Object, User};
 
 use crate::admin::PagingArgs;
 use crate::args::{self, CallArgs};
@@ -38,6 +38,9 @@ pub enum Command {
         /// The agent's id
         #[arg(long, default_value = "agent")]
         agent: String,
+        /// The claims of the user's token, such as {"sub": "u1", "groups": ["finance"]}
+        #[arg(long, value_name = "JSON", value_parser = args::user)]
+        user: Option<User>,
     },
     /// Run test files. For a policy NAME.yaml, that is NAME.test.yaml
     Test {
@@ -96,14 +99,14 @@ pub enum BuiltIn {
 pub async fn run(command: Command, out: Output) -> Result<()> {
     match command {
         Command::Validate { file, strict } => offline::validate(&file, strict, out),
-        Command::Explain { file, call, roles, attributes, agent } => {
+        Command::Explain { file, call, roles, attributes, agent, user } => {
             let agent = assent_protocol::admin::Agent {
                 id: agent,
                 roles,
                 attributes: attributes.unwrap_or_default(),
                 ..Default::default()
             };
-            let call = call.call()?;
+            let call = Call { user: user.map(Into::into), ..call.call()? };
             out.show(&load(&file)?.explain(call, agent, jiff::Timestamp::now()), output::explanation)
         }
         Command::Test { files, strict } => offline::test(&files, strict, out),

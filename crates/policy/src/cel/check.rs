@@ -17,6 +17,7 @@ pub struct Scope<'a> {
     pub params: &'a Type,
     pub facts: &'a Type,
     pub attributes: &'a Type,
+    pub user: &'a Type,
     pub roles: &'a Type,
     /// The meters' ids, or why meters cannot be read here.
     pub meters: Result<&'a [&'a str], &'static str>,

@@ -45,6 +45,7 @@ pub enum Root {
     AgentId,
     AgentRoles,
     AgentAttributes,
+    User,
     Verb,
     Reversibility,
     BlastRadius,

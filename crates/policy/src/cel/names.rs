@@ -14,6 +14,7 @@ const GLOBALS: &[(&str, Root)] = &[
     ("resource", Root::Resource),
     ("params", Root::Params),
     ("facts", Root::Facts),
+    ("user", Root::User),
     ("session", Root::Session),
     ("goal", Root::Goal),
     ("system", Root::System),
@@ -47,6 +48,7 @@ impl Scope<'_> {
             Root::Facts => self.facts.clone(),
             Root::AgentRoles => self.roles.clone(),
             Root::AgentAttributes => self.attributes.clone(),
+            Root::User => self.user.clone(),
             Root::Verb => Type::one_of::<Verb>(),
             Root::Reversibility => Type::one_of::<Reversibility>(),
             Root::BlastRadius => Type::one_of::<BlastRadius>(),
@@ -113,7 +115,7 @@ impl Checker<'_> {
         Typed { ty: (**item).clone(), expr: Expr::Binary(Binary::Index, (collection.expr, index).into()) }
     }
 
-    /// `has(x.field)`, and also `has(resource)`, `has(session)` and `has(goal)`.
+    /// `has(x.field)`, and also `has(resource)`, `has(user)`, `has(session)` and `has(goal)`.
     pub(super) fn presence(&mut self, argument: &IdedExpr) -> Typed {
         match (self.global(argument), as_field(argument)) {
             (Some(Typed { expr: Expr::Read(read), .. }), _) => Typed::boolean(Expr::IsPresent(read)),
@@ -179,6 +181,11 @@ impl Checker<'_> {
             Type::Map(item) => return Some(Member::required((**item).clone())),
             Type::Unknown => return None,
             Type::Object(members) if members.contains_key(field) => return members.get(field).cloned(),
+            Type::Object(members)
+                if spell(operand) == "user" && !members.keys().any(|known| assent_document::is_near(field, known)) =>
+            {
+                (format!("unknown claim {}", quoted(field)), "declare it under the issuer's `claims`")
+            }
             Type::Object(members) if members.is_empty() => (
                 format!("unknown field {}: nothing is declared in {name}", quoted(field)),
                 "a condition reads only declared fields: declare it under `actions`",

@@ -2,6 +2,7 @@
 
 mod actions;
 mod fields;
+mod issuers;
 mod lints;
 mod meters;
 mod rewrites;
@@ -16,7 +17,7 @@ use assent_protocol::{Diagnostic, Limits, quoted};
 
 use crate::cel::{Patterns, Text, Type};
 use crate::index::fold;
-use crate::policy::{Fallback, Policy, System};
+use crate::policy::{Approvers, Fallback, Policy, System};
 use crate::risk::PACK;
 use crate::roles::{DEFAULT, RoleId};
 
@@ -24,11 +25,22 @@ pub use fields::TYPES;
 
 /// The keys that each part of a policy takes.
 pub mod keys {
-    pub const POLICY: &[&str] =
-        &["fallback", "roles", "systems", "goals", "protected", "agent_attributes", "actions", "rules", "meters"];
+    pub const POLICY: &[&str] = &[
+        "fallback",
+        "roles",
+        "systems",
+        "goals",
+        "protected",
+        "agent_attributes",
+        "issuers",
+        "actions",
+        "rules",
+        "meters",
+    ];
     pub const ROLE: &[&str] = &["inherits"];
     pub const SYSTEM: &[&str] = &["environment", "roles", "trust_annotations"];
     pub const GOAL: &[&str] = &["actions"];
+    pub const ISSUER: &[&str] = &["url", "audience", "roles", "claims"];
     pub const ACTION: &[&str] = &["params", "facts", "open", "risk"];
     pub const RISK: &[&str] = &["verb", "reversibility", "blast_radius", "externality", "authority", "protected"];
     pub const FIELD: &[&str] = &[
@@ -45,10 +57,23 @@ pub mod keys {
         "fields",
         "open",
     ];
-    pub const RULE: &[&str] = &["id", "action", "roles", "when", "effect", "reason", "rewrite", "approvers"];
+    pub const RULE: &[&str] =
+        &["id", "action", "roles", "when", "effect", "reason", "rewrite", "approvers", "self_approval"];
     pub const REWRITE: &[&str] = &["remove", "cap", "mask", "default", "set", "max", "value"];
-    pub const METER: &[&str] =
-        &["id", "action", "when", "add", "per", "window", "max", "effect", "reason", "release", "approvers"];
+    pub const METER: &[&str] = &[
+        "id",
+        "action",
+        "when",
+        "add",
+        "per",
+        "window",
+        "max",
+        "effect",
+        "reason",
+        "release",
+        "approvers",
+        "self_approval",
+    ];
 }
 
 const LONGEST_ID: usize = 128;
@@ -89,6 +114,7 @@ struct Loader<'a> {
     meter_ids: Vec<&'a str>,
     role_type: Type,
     attribute_type: Type,
+    user_type: Type,
 }
 
 impl<'a> Loader<'a> {
@@ -102,11 +128,15 @@ impl<'a> Loader<'a> {
             meter_ids: Vec::new(),
             role_type: Type::Unknown,
             attribute_type: Type::Unknown,
+            user_type: Type::Unknown,
         }
     }
 
     fn policy(mut self, root: &'a Node, pack: &'a Node) -> Policy {
         let (report, top) = (self.report, root.keys(self.report, "the policy", keys::POLICY));
+        if root.is_null() {
+            report.warn(0..0, "the policy is empty, so it refuses every call", "if you mean that, write `rules: []`");
+        }
         let fallbacks = [("deny", Fallback::Deny), ("escalate", Fallback::Escalate), ("risk", Fallback::Risk)];
         self.policy.fallback =
             top.get("fallback").and_then(|node| node.choice(report, "fallback", &fallbacks)).unwrap_or_default();
@@ -117,6 +147,7 @@ impl<'a> Loader<'a> {
         self.goals(&top);
         self.policy.attributes = self.shape(top.get("agent_attributes"), false);
         self.attribute_type = Type::Object(self.policy.attributes.members().into());
+        self.issuers(&top);
         self.actions(&top);
 
         let (rules, meters) = (top.items("rules"), top.items("meters"));
@@ -266,10 +297,14 @@ impl<'a> Loader<'a> {
         Some((id, node))
     }
 
-    fn approvers(&self, keys: &Keys<'a>, escalates: bool) -> Option<Vec<String>> {
+    fn approvers(&self, keys: &Keys<'a>, escalates: bool) -> Approvers {
         if !escalates {
-            keys.forbid("approvers", "needs `effect: escalate`");
+            ["approvers", "self_approval"].iter().for_each(|key| keys.forbid(key, "needs `effect: escalate`"));
         }
-        Some(keys.get("approvers")?.names(self.report).into_iter().map(|(name, _)| name.to_owned()).collect())
+        let names = keys.get("approvers").map(|names| names.names(self.report));
+        Approvers {
+            names: names.map(|names| names.into_iter().map(|(name, _)| name.to_owned()).collect()),
+            self_approval: keys.flag("self_approval").unwrap_or(false),
+        }
     }
 }

@@ -43,6 +43,7 @@ impl Loader<'_> {
             params: &fields.params,
             facts: &fields.facts,
             attributes: &self.attribute_type,
+            user: &self.user_type,
             roles: &self.role_type,
             meters: Ok(&self.meter_ids),
             may_need_optional: false,

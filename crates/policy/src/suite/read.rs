@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use assent_document::{Keys, Node, Report, parse};
 use assent_protocol::admin::Agent;
-use assent_protocol::{ApprovalStatus, Call, Diagnostic, Limits, Outcome};
+use assent_protocol::{ApprovalStatus, Call, Diagnostic, Limits, Outcome, User};
 use jiff::Timestamp;
 
 use super::{Expectation, Step, Suite, Test};
@@ -12,6 +12,7 @@ const STEP: &[&str] = &[
     "name",
     "steps",
     "agent",
+    "user",
     "action",
     "params",
     "resource",
@@ -128,7 +129,13 @@ impl Reader<'_> {
         let given = |key: &str| keys.get(key).map(Node::json);
         let context = CONTEXT.into_iter().map(|key| (key, given(key))).chain([("parameters", given("params"))]);
         let call = Call::of(keys.require("action")?.text(self.report)?, context);
-        call.map_err(|error| self.report.error(node.span.clone(), error.to_string(), "correct the call")).ok()
+        let call =
+            call.map_err(|error| self.report.error(node.span.clone(), error.to_string(), "correct the call")).ok()?;
+        let user = keys.get("user").and_then(|node| {
+            let user = User::of(keys.entries("user").map(|(name, _, value)| (name.to_owned(), value.json())).collect());
+            user.map_err(|why| self.report.error(node.span.clone(), why, "give the claims of the user's token")).ok()
+        });
+        Some(Call { user: user.map(Arc::new), ..call })
     }
 
     fn expectation(&self, node: &Node) -> Option<Expectation> {

@@ -39,7 +39,7 @@ def native(client: BaseClient) -> _native.Client:
 
 
 class Client(BaseClient):
-    """An interceptor's client. `context` takes resource, facts, session, goal, tokens and annotations."""
+    """An interceptor's client. `context` takes resource, facts, session, goal, tokens, user_token and annotations."""
 
     def authorize(self, action: str, parameters: Arguments = None, *, wait_for: float = 0, **context: Any) -> Decision:
         """Resolve the call, wait `wait_for` seconds for a person if it needs one, and verify the verdict.

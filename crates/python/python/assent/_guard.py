@@ -34,7 +34,7 @@ def guard(
 
     `resource` names the argument that is the call's resource, and `ignore` those that are no part of the call, as
     `self` and `cls` are not. All others are its parameters. `context` is given the same arguments as the function, and
-    returns the call's facts, session or goal. A call that needs a person waits `wait_for` seconds for one.
+    returns the call's facts, session, goal or user_token. A call that needs a person waits `wait_for` seconds for one.
     """
     if not isinstance(action, str):
         raise TypeError('guard takes the action: write @guard("refund.execute")')

@@ -39,12 +39,17 @@ class Policy:
         *,
         roles: Sequence[str] = (),
         agent: Mapping[str, Any] | None = None,
+        user: Mapping[str, Any] | None = None,
         now: datetime.datetime | None = None,
         **context: Any,
     ) -> Decision:
-        """Judge a call. `agent` takes id, scopes, verbs, attributes and goal; `context` is as for `Client`."""
+        """Judge a call. `agent` takes id, scopes, verbs, attributes and goal, and `user` a token's claims.
+
+        `context` is as for `Client`.
+        """
         registration = encode({"id": "agent", "roles": roles, **(agent or {})})
+        claims = None if user is None else encode(user)
         moment = now.astimezone().isoformat() if now else None
         return decision_of(
-            json.loads(self._native.explain(call_body(action, parameters, context), registration, moment))
+            json.loads(self._native.explain(call_body(action, parameters, context), registration, claims, moment))
         )

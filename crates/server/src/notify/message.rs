@@ -66,8 +66,10 @@ fn slack(event: Event, Data { tenant, decision, approval }: Data) -> Value {
         Event::DecisionDenied => "A call was denied",
     };
     let mut lines = Vec::new();
-    if let Some(DecisionRecord { agent, action, resource, parameters, rewritten, reason, .. }) = decision {
+    if let Some(DecisionRecord { agent, on_behalf_of, action, resource, parameters, rewritten, reason, .. }) = decision
+    {
         lines.extend([format!("Agent: {agent}"), format!("Action: {action}")]);
+        lines.extend(on_behalf_of.iter().map(|user| format!("For: {user}")));
         lines.extend(resource.map(|resource| format!("Resource: {resource}")));
         lines.extend([
             format!("Arguments: {}", Json::Object(rewritten.unwrap_or(parameters))),

@@ -1,5 +1,7 @@
-use assent_protocol::{Call, Decision, Outcome, Redeem, Redeemed};
-use assent_store::Tenant;
+use std::sync::Arc;
+
+use assent_protocol::{Call, Decision, Decisions, Outcome, Redeem, Redeemed};
+use assent_store::{Committed, Tenant};
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -16,6 +18,7 @@ use crate::{App, openapi};
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(resolve))
+        .routes(routes!(resolve_all))
         .routes(routes!(evaluate))
         .routes(routes!(redeem))
         .routes(routes!(report_outcome))
@@ -35,10 +38,26 @@ async fn resolve(
     let _place = app.admission.enter(agent.tenant.id)?;
     let idempotency_key = idempotency_key(request.headers())?;
     let call = call(&app, request.into_body()).await?;
-    let decision =
-        app.store.resolve(agent.clone(), call, idempotency_key).await?.sign(app.tenant_url(&agent.tenant))?;
-    app.metrics.decided(&decision);
-    Ok(Json(with_link(&app, &agent.tenant, decision)))
+    Ok(Json(decide(&app, agent, call, idempotency_key).await?))
+}
+
+/// Decide calls that go through all together, or not at all
+#[utoipa::path(
+    post, path = "/resolve/all", security(("key" = ["agent"])), request_body = openapi::Calls,
+    responses((status = OK, description = "If one call is refused or escalated, nothing is charged.", body = Decisions))
+)]
+async fn resolve_all(State(app): Shared, Agent(agent): Agent, request: Request) -> Result<Json<Decisions>> {
+    let (_place, limits) = (app.admission.enter(agent.tenant.id)?, &app.config.limits);
+    if idempotency_key(request.headers())?.is_some() {
+        return Err(Failure::bad_request("invalid_request", "Only /resolve takes an Idempotency-Key."));
+    }
+    let mut calls = Call::parse_all(&body::read(&app, request.into_body(), limits.body_bytes).await?, limits)?;
+    for call in &mut calls {
+        app.identify(&agent.policy, call).await?;
+    }
+    let committed = app.store.resolve_all(agent.clone(), calls).await?;
+    let decisions = committed.into_iter().map(|one| answer(&app, &agent.tenant, one)).collect::<Result<_>>()?;
+    Ok(Json(Decisions { decisions }))
 }
 
 /// Decide a call with no token, charge, approval or record
@@ -48,7 +67,9 @@ async fn resolve(
 )]
 async fn evaluate(State(app): Shared, Agent(agent): Agent, body: Body) -> Result<Json<Decision>> {
     let _place = app.admission.enter(agent.tenant.id)?;
-    let decision = app.store.evaluate(&agent, call(&app, body).await?).await?;
+    let mut call = call(&app, body).await?;
+    app.identify(&agent.policy, &mut call).await?;
+    let decision = app.store.evaluate(&agent, call).await?;
     Ok(Json(with_link(&app, &agent.tenant, decision)))
 }
 
@@ -79,6 +100,26 @@ async fn report_outcome(
     let _place = app.admission.enter(agent.tenant.id)?;
     app.store.report(agent, id, outcome).await?;
     Ok(Json(outcome))
+}
+
+/// `agent` may be out of date, and so not know the issuer of a good token.
+pub async fn decide(
+    app: &App,
+    mut agent: Arc<assent_store::Agent>,
+    mut call: Call,
+    idempotency_key: Option<String>,
+) -> Result<Decision> {
+    if app.identify(&agent.policy, &mut call).await.is_err() {
+        agent = app.store.refreshed(&agent).await?;
+        app.identify(&agent.policy, &mut call).await?;
+    }
+    answer(app, &agent.tenant, app.store.resolve(agent.clone(), call, idempotency_key).await?)
+}
+
+fn answer(app: &App, tenant: &Tenant, committed: Committed) -> Result<Decision> {
+    let decision = committed.sign(app.tenant_url(tenant))?;
+    app.metrics.decided(&decision);
+    Ok(with_link(app, tenant, decision))
 }
 
 async fn call(app: &App, body: Body) -> Result<Call> {

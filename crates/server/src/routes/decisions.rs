@@ -48,9 +48,9 @@ async fn explain(State(app): Shared, Auditor(auditor): Auditor, body: Body) -> R
     let mut body = body::object(&app, body).await?;
     let Explanation { decision, rules } = match (body.remove("agent"), body.remove("decision_id")) {
         (Some(Value::String(agent)), None) => {
-            app.store
-                .explain(&auditor.tenant, &agent, Call::from_json(Value::Object(body), &app.config.limits)?)
-                .await?
+            let mut call = Call::from_json(Value::Object(body), &app.config.limits)?;
+            app.identify(&app.store.agent_named(&auditor.tenant, &agent).await?.policy, &mut call).await?;
+            app.store.explain(&auditor.tenant, &agent, call).await?
         }
         (None, Some(Value::String(id))) if body.is_empty() => {
             app.store.explain_decision(&auditor.tenant, id.parse().map_err(|_| Error::not_found("decision"))?).await?

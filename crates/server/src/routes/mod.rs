@@ -1,7 +1,9 @@
 mod agents;
 mod approvals;
+mod authzen;
 mod deciding;
 mod decisions;
+mod identity;
 mod keys;
 mod log;
 mod meters;
@@ -43,6 +45,8 @@ pub fn router(app: Arc<App>) -> Router {
 fn documented() -> Routes {
     let all = [
         deciding::routes(),
+        identity::routes(),
+        authzen::routes(),
         tenants::routes(),
         policy::routes(),
         rules::routes(),

@@ -1,5 +1,5 @@
 use assent_policy::{Masked, Prepared, Ruling};
-use assent_protocol::{Charge, DecisionRecord, Json, Limits, Object, RecordKind, Verdict, cut};
+use assent_protocol::{Charge, DecisionRecord, Json, Limits, Object, RecordKind, User, Verdict, cut};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
@@ -14,6 +14,7 @@ pub struct Kept {
     facts: Object,
     rewritten: Option<Object>,
     attributes: Object,
+    claims: Object,
     withheld: Vec<String>,
 }
 
@@ -27,6 +28,7 @@ impl Kept {
             facts: keep("facts", prepared.facts()),
             rewritten: prepared.is_rewritten().then(|| keep("rewritten", prepared.arguments())),
             attributes: keep("agent.attributes", prepared.attributes()),
+            claims: keep("user", prepared.claims()),
             withheld,
         }
     }
@@ -40,7 +42,7 @@ impl Kept {
         ruling: &mut Ruling,
         charges: Vec<Charge>,
     ) -> DecisionRecord {
-        let Kept { parameters, facts, rewritten, attributes, withheld } = self.clone();
+        let Kept { parameters, facts, rewritten, attributes, claims, withheld } = self.clone();
         let (call, agent, decision) = (prepared.call(), prepared.agent(), &ruling.decision);
         let withheld_any = withheld.iter().any(|name| name.starts_with("params."));
         DecisionRecord {
@@ -50,6 +52,8 @@ impl Kept {
             decision_id,
             agent: agent.id.clone(),
             registration: assent_protocol::admin::Agent { attributes, ..(**agent).clone() },
+            on_behalf_of: prepared.on_behalf_of(),
+            user: call.user.as_ref().map(|user| User { issuer: user.issuer.clone(), sub: user.sub.clone(), claims }),
             action: call.action.clone(),
             resource: call.resource.clone(),
             parameters,

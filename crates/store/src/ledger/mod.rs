@@ -11,6 +11,7 @@ mod lanes;
 mod outcome;
 mod resolve;
 mod shadow;
+mod together;
 mod verdict;
 
 use std::sync::Arc;
@@ -24,6 +25,9 @@ use crate::draft::Draft;
 use crate::{Agent, Error, Result, Store};
 use batch::Book;
 use committer::Committer;
+
+/// Of a record with no arguments.
+const RECORD_BYTES: usize = 1024;
 
 pub struct Queue(mpsc::UnboundedSender<Message>);
 
@@ -47,12 +51,14 @@ struct Job {
 
 enum Work {
     Resolve(Box<resolve::Resolve>),
+    Together(Vec<resolve::Resolve>),
     Outcome(Box<outcome::Report>),
 }
 
 /// What a job added to its tenant's draft.
 enum Staged {
     Decided(Box<resolve::Decided>),
+    Together(Vec<(usize, resolve::Decided)>),
     Repeated(resolve::Issued),
     Reported,
 }
@@ -83,21 +89,31 @@ impl Job {
     fn cells(&self) -> Vec<&CellKey> {
         match &self.work {
             Work::Resolve(resolve) => resolve.cells(),
+            Work::Together(calls) => calls.iter().flat_map(resolve::Resolve::cells).collect(),
             Work::Outcome(report) => report.cells(),
         }
     }
 
     /// About how many bytes it adds to a commit.
     fn size(&self) -> usize {
-        if let Work::Resolve(resolve) = &self.work { resolve.size } else { 0 }
+        match &self.work {
+            Work::Resolve(resolve) => resolve.size,
+            Work::Together(calls) => calls.iter().map(|call| call.size + RECORD_BYTES).sum(),
+            Work::Outcome(_) => 0,
+        }
     }
 
     fn renew(&mut self, agent: Arc<Agent>, store: &Store) -> Result<()> {
-        if let Work::Resolve(resolve) = &mut self.work {
-            if agent.setting.agent.rate_limit != self.agent.setting.agent.rate_limit {
-                store.throttle.admit(&agent)?;
-            }
-            **resolve = resolve.again(&agent, &store.limits);
+        let calls = match &mut self.work {
+            Work::Resolve(resolve) => std::slice::from_mut(&mut **resolve),
+            Work::Together(calls) => calls,
+            Work::Outcome(_) => &mut [],
+        };
+        if !calls.is_empty() && agent.setting.agent.rate_limit != self.agent.setting.agent.rate_limit {
+            store.throttle.admit(&agent)?;
+        }
+        for call in calls {
+            *call = call.again(&agent, &store.limits)?;
         }
         self.agent = agent;
         Ok(())
@@ -107,6 +123,9 @@ impl Job {
     fn stage(&self, draft: &mut Draft, store: &Store) -> Result<Result<Staged>> {
         match &self.work {
             Work::Resolve(resolve) => resolve.stage(&self.agent, draft, &store.limits),
+            Work::Together(calls) => {
+                Ok(Ok(Staged::Together(together::stage(calls, &self.agent, draft, &store.limits)?)))
+            }
             Work::Outcome(report) => report.stage(&self.agent, draft),
         }
     }

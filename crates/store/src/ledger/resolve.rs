@@ -7,6 +7,7 @@ use assent_protocol::admin::Event;
 use assent_protocol::{Approval, ApprovalStatus, Call, Charge, Decision, Limits, Verdict, object_size};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::Staged;
 use super::judging::Judging;
@@ -67,13 +68,14 @@ impl Resolve {
         }
     }
 
-    pub fn again(&self, agent: &Agent, limits: &Limits) -> Self {
-        Self::new(
-            agent,
-            self.judging.prepared.call().clone(),
-            self.idempotency.as_ref().map(|one| one.key.clone()),
-            limits,
-        )
+    /// Under a newer policy, which may no longer believe the user's token.
+    pub fn again(&self, agent: &Agent, limits: &Limits) -> Result<Self> {
+        let call = self.judging.prepared.call();
+        call.user
+            .iter()
+            .try_for_each(|user| agent.policy.accepts(user).map(drop))
+            .map_err(|why| Error::invalid_user(&why))?;
+        Ok(Self::new(agent, call.clone(), self.idempotency.as_ref().map(|one| one.key.clone()), limits))
     }
 
     pub fn cells(&self) -> Vec<&CellKey> {
@@ -89,9 +91,40 @@ impl Resolve {
         if let Some(repeated) = self.repeated(agent, &draft.cells, clock)? {
             return Ok(repeated.map(Staged::Repeated));
         }
-        let (seq, now, prepared) = (draft.seq(), draft.head.tick(clock)?, &self.judging.prepared);
+        let now = draft.head.tick(clock)?;
+        let ruling = self.judge(draft, limits, now)?;
+        Ok(Ok(Staged::Decided(self.record(agent, ruling, draft, now, clock)?.into())))
+    }
+
+    pub(super) fn judge(&self, draft: &Draft, limits: &Limits, now: Timestamp) -> Result<Ruling> {
         let room = limits.meter_keys.saturating_sub(draft.head.meter_keys as u64);
-        let mut ruling = self.judging.with_state(&draft.cells, room, now, |state| prepared.decide(state))?;
+        self.judging.with_state(&draft.cells, room, now, |state| self.judging.prepared.decide(state))
+    }
+
+    /// Changes a draft that is never written, as far as judging the next call needs.
+    pub(super) fn rehearse(&self, ruling: &Ruling, scratch: &mut Draft, now: Timestamp) -> Result<()> {
+        self.charge(ruling, scratch, now)?;
+        match (&ruling.approval, &self.judging.approvals) {
+            (Some(ApprovalStep::Use(used)), Some([holds, _])) => {
+                change_holds(&mut scratch.cells, holds, now, |holds| holds.retain(|hold| hold.id != *used))
+            }
+            (Some(ApprovalStep::Open), Some([_, pending])) => {
+                change_pending(&mut scratch.cells, pending, now, |all| all.push((Uuid::nil(), Timestamp::MAX)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `now` is the tenant's time, and `clock` the replica's.
+    pub(super) fn record(
+        &self,
+        agent: &Agent,
+        mut ruling: Ruling,
+        draft: &mut Draft,
+        now: Timestamp,
+        clock: Timestamp,
+    ) -> Result<Decided> {
+        let (seq, prepared) = (draft.seq(), &self.judging.prepared);
         let id = agent.tenant.hash_key.id_for(seq);
         ruling.decision.decision_id = Some(id);
 
@@ -124,7 +157,7 @@ impl Resolve {
         if let Some(idempotency) = &self.idempotency {
             draft.cells.set_json(&idempotency.cell, &issued, Some(clock.checked_add(IDEMPOTENCY_LIFETIME)?))?;
         }
-        Ok(Ok(Staged::Decided(Decided { decision: ruling.decision, issued }.into())))
+        Ok(Decided { decision: ruling.decision, issued })
     }
 
     fn repeated(&self, agent: &Agent, cells: &Cells, clock: Timestamp) -> Result<Option<Result<Issued>>> {
@@ -174,6 +207,7 @@ impl Resolve {
             status: ApprovalStatus::Pending,
             url: String::new(),
             agent: prepared.agent().id.clone(),
+            on_behalf_of: prepared.on_behalf_of(),
             action: call.action.clone(),
             resource: call.resource.clone(),
             parameters: prepared.arguments().to_object(),

@@ -40,9 +40,30 @@ impl Store {
                 decision.parameters = decision.parameters.map(|_| prepared.arguments().values.clone());
                 Decided { decision, issued }
             }
-            Staged::Reported => return Err(Error::corrupt("a job")),
+            Staged::Together(_) | Staged::Reported => return Err(Error::corrupt("a job")),
         };
         Ok(Committed { agent, prepared, decision, issued })
+    }
+
+    /// All the calls' decisions if all go through. Otherwise nothing is charged, and these are the refusals.
+    pub async fn resolve_all(&self, agent: Arc<Agent>, calls: Vec<Call>) -> Result<Vec<Committed>> {
+        self.throttle.admit(&agent)?;
+        let mut prepared = Vec::with_capacity(calls.len());
+        for call in calls {
+            prepared.push(Resolve::new(&agent, call.into(), None, &self.limits));
+            tokio::task::coop::consume_budget().await;
+        }
+        let (Job { agent, work: Work::Together(calls) }, Staged::Together(decided)) =
+            self.commit(Job { agent, work: Work::Together(prepared) }).await?
+        else {
+            return Err(Error::corrupt("a job"));
+        };
+        let mut calls = calls.into_iter().enumerate();
+        let committed = |(place, Decided { decision, issued })| {
+            let (_, call) = calls.find(|(own, _)| *own == place).ok_or_else(|| Error::corrupt("a job"))?;
+            Ok(Committed { agent: agent.clone(), prepared: call.judging.prepared, decision, issued })
+        };
+        decided.into_iter().map(committed).collect()
     }
 }
 
@@ -65,6 +86,7 @@ impl Committed {
         let claims = Claims {
             iss: issuer,
             sub: agent.setting.agent.id.clone(),
+            on_behalf_of: prepared.on_behalf_of(),
             jti: decision.decision_id.unwrap_or_default().to_string(),
             iat: issued.iat,
             exp: issued.exp,

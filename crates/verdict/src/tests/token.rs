@@ -24,6 +24,7 @@ fn claims(verdict: Verdict, call: &Bindings) -> Claims {
     let Bindings { action, resource, parameters, facts, .. } = call.clone();
     let secrets = Secrets { parameter: &|name| name == "pin", fact: &|_| false };
     let claims = Claims {
+        on_behalf_of: None,
         iss: "https://assent.example.com/tenants/acme".into(),
         sub: "desk".into(),
         jti: "1".into(),
@@ -138,7 +139,7 @@ proptest! {
     fn any_call_fits_4_kib_and_binds_exactly(
         parameters in values(), facts in values(), resource in "r{1,9}|\0{900}|r{4096}", pick in any::<prop::sample::Index>()
     ) {
-        let call = Bindings { action: "\0".repeat(256), resource: Some(resource), parameters, facts, actor: None };
+        let call = Bindings { action: "\0".repeat(256), resource: Some(resource), parameters, facts, ..Bindings::default() };
         let token = allow(&call);
         prop_assert!(token.len() <= 4096);
         prop_assert_eq!(failure(&token, &call), None);
