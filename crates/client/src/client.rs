@@ -1,7 +1,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use assent_protocol::{Approval, ApprovalStatus, Call, Decision, Object, Outcome, Redeem, Redeemed, Verdict};
+use assent_protocol::{
+    Approval, ApprovalStatus, Call, Decision, Object, Offer, Offers, Outcome, Prospect, Prospects, Redeem, Redeemed,
+    Verdict,
+};
 use assent_verdict::{Bindings, Failure};
 use reqwest::Method;
 use uuid::Uuid;
@@ -96,6 +99,12 @@ impl Client {
     pub async fn identify(&self, issuer: &str, user_token: &str) -> Result<assent_protocol::Identity, Error> {
         let asked = assent_protocol::Identify { issuer: issuer.into(), user_token: user_token.into() };
         retrying(|| self.api.request(Method::POST, &["identify"]).json(&asked).read()).await
+    }
+
+    /// What this agent can expect of each action, in the order of `offers`.
+    pub async fn prospects(&self, offers: Vec<Offer>) -> Result<Vec<Prospect>, Error> {
+        let request = self.api.request(Method::POST, &["prospects"]).json(&Offers { actions: offers });
+        Ok(request.read::<Prospects>().await?.actions)
     }
 
     pub async fn redeem(&self, token: &str) -> Result<Redeemed, Error> {

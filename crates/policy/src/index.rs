@@ -1,9 +1,9 @@
 //! Finding what a policy says about an action, at a cost that does not grow with the policy.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use assent_protocol::Glob;
+pub use assent_protocol::fold;
 
 /// Values kept under action names and globs.
 #[derive(Debug)]
@@ -103,12 +103,4 @@ impl Affixes {
     fn candidates<'t>(&self, affix: impl Fn(usize) -> Option<&'t str>) -> impl Iterator<Item = &str> {
         self.lengths.iter().filter_map(move |length| self.globs.get(affix(*length)?)).flatten().map(String::as_str)
     }
-}
-
-/// Equal for texts that differ only by letter case. Going through upper case also folds `ſ` and `ß`.
-pub fn fold(text: &str) -> Cow<'_, str> {
-    if text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
-        return text.into();
-    }
-    text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect()
 }

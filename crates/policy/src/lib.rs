@@ -18,6 +18,7 @@ mod load;
 mod meter;
 mod policy;
 mod prepare;
+mod prospect;
 mod recall;
 mod rewrite;
 mod risk;

@@ -153,21 +153,6 @@ impl Policy {
         prepared
     }
 
-    /// Whether some call of this action could be allowed or escalated for this agent.
-    pub fn could_permit(self: &Arc<Self>, call: Arc<Call>, setting: &Setting, now: Timestamp) -> bool {
-        let prepared = self.prepare(call, &Setting { paused: false, ..setting.clone() }, now);
-        // Without arguments, a call fails the checks that come after these. A goal can be given with a call.
-        let is_barred = prepared.refusal.as_ref().is_some_and(|refusal| {
-            matches!(refusal.code, Code::OutOfScope | Code::RoleRequired | Code::UnknownAction | Code::GoalMismatch)
-        });
-        let open =
-            || self.rules_at(&prepared.rules).filter(|(_, rule)| admits(rule.roles.as_deref(), &prepared.inputs.roles));
-        let always_denied = open().any(|(_, rule)| rule.effect == Verdict::Deny && rule.when.is_none());
-        let granted =
-            open().any(|(_, rule)| rule.grants()) || !prepared.is_granted && self.fallback == Fallback::Escalate;
-        !is_barred && !always_denied && granted
-    }
-
     pub(crate) fn rules_at<'a>(&'a self, places: &'a [usize]) -> impl Iterator<Item = (usize, &'a Rule)> {
         places.iter().filter_map(|place| Some((*place, self.rules.get(*place)?)))
     }

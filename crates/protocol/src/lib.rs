@@ -16,6 +16,7 @@ mod limits;
 mod log;
 mod number;
 mod problem;
+mod prospect;
 mod record;
 mod text;
 mod trial;
@@ -35,10 +36,11 @@ pub use limits::Limits;
 pub use log::{EntriesQuery, LogState, Proof, Prune};
 pub use number::Number;
 pub use problem::{Diagnostic, Problem, Severity};
+pub use prospect::{Offer, Offers, Prospect, Prospects};
 pub use record::{
     ActRecord, Charge, DecisionFilter, DecisionRecord, FilterValues, OutcomeRecord, Page, Record, RecordKind, Shadowed,
 };
-pub use text::{cut, printable, quoted};
+pub use text::{cut, fold, printable, quoted};
 pub use trial::{Backtest, Change, Changes, Example, ShadowReport};
 pub use user::{Identify, Identity, Issuer, User};
 pub use words::{UnknownWord, Word};

@@ -1,5 +1,7 @@
 //! Showing text that somebody else wrote.
 
+use std::borrow::Cow;
+
 const LONGEST_QUOTE: usize = 80;
 
 /// The start of `text` in backticks, for a message that has to stay short whatever the caller sent.
@@ -25,6 +27,14 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// Equal for texts that differ only by letter case. Going through upper case also folds `ſ` and `ß`.
+pub fn fold(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+        return text.into();
+    }
+    text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect()
 }
 
 fn is_hidden(c: char) -> bool {

@@ -23,6 +23,7 @@ mod migrate;
 mod paging;
 mod policies;
 mod policy_cache;
+mod prospects;
 mod redeem;
 mod retention;
 mod signing_keys;

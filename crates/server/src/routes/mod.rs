@@ -8,6 +8,7 @@ mod keys;
 mod log;
 mod meters;
 mod policy;
+mod prospects;
 mod rules;
 mod service;
 mod signing_keys;
@@ -47,6 +48,7 @@ fn documented() -> Routes {
         deciding::routes(),
         identity::routes(),
         authzen::routes(),
+        prospects::routes(),
         tenants::routes(),
         policy::routes(),
         rules::routes(),

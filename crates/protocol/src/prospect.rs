@@ -1,0 +1,42 @@
+//! What an agent can expect of a tool before it has arguments for it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Annotations, Impact, Verdict};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Offers {
+    /// At most 10,000.
+    pub actions: Vec<Offer>,
+}
+
+/// A tool that a server offers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Offer {
+    pub action: String,
+    #[serde(default)]
+    pub annotations: Annotations,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Prospects {
+    /// In the order of the request.
+    pub actions: Vec<Prospect>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Prospect {
+    pub action: String,
+    /// False if no call of it could go through, with a person or without. In observe mode it is always true.
+    pub possible: bool,
+    /// What enforcing gives a valid call on one thing, within its budgets. Null if that depends on the call.
+    pub verdict: Option<Verdict>,
+    /// Of a call on one thing.
+    pub impact: Impact,
+}
