@@ -1,5 +1,5 @@
 use std::io::{Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -32,6 +32,21 @@ pub fn write_private(path: &Path, contents: &[u8]) -> Result<()> {
         file.as_file().sync_all()?;
         file.persist(path)?;
         anyhow::Ok(std::fs::File::open(folder)?.sync_all()?)
+    };
+    write().with_context(|| format!("could not write {}", path.display()))
+}
+
+/// Changes a file all at once. It keeps its owner and mode, and a symbolic link to it stays one.
+pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    let write = || {
+        let path = path.canonicalize()?;
+        let (before, mut file) = (path.metadata()?, tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?);
+        anyhow::ensure!(!before.permissions().readonly(), "it is read-only");
+        file.write_all(contents)?;
+        std::os::unix::fs::fchown(&file, Some(before.uid()), Some(before.gid()))?;
+        file.as_file().set_permissions(before.permissions())?;
+        file.as_file().sync_all()?;
+        anyhow::Ok(drop(file.persist(path)?))
     };
     write().with_context(|| format!("could not write {}", path.display()))
 }

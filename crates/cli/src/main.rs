@@ -2,13 +2,17 @@ mod admin;
 mod advisor;
 mod args;
 mod dev;
+mod doctor;
 mod files;
 mod log;
 mod logging;
 mod output;
 mod policy;
+mod proxy;
 mod remote;
 mod serve;
+mod setup;
+mod tools;
 mod verify;
 
 use std::process::ExitCode;
@@ -45,6 +49,16 @@ enum Command {
     /// Check, try, test and publish policies
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Put the policy in front of a server, with no code
+    #[command(subcommand)]
+    Proxy(proxy::Command),
+    /// See what a server's tools could do, and which of them the policy does not describe
+    #[command(subcommand)]
+    Tools(tools::Command),
+    /// Put the gateway in front of the servers in your MCP clients' configs
+    Setup(setup::Args),
+    /// Check each link from your MCP clients to the service
+    Doctor,
     /// Verify a verdict against a call, and use it up
     Verify(verify::Args),
     /// Run the advisor: an MCP server that lets a model in an editor ask before it acts
@@ -93,6 +107,10 @@ fn run(Cli { command, json }: Cli) -> Result<()> {
             Command::Dev(args) => dev::run(args).await,
             Command::Serve(args) => serve::run(args).await,
             Command::Policy(command) => policy::run(command, out).await,
+            Command::Proxy(command) => proxy::run(command).await,
+            Command::Tools(command) => tools::run(command, out).await,
+            Command::Setup(args) => setup::run(args, out),
+            Command::Doctor => doctor::run(out).await,
             Command::Verify(args) => verify::run(args, out).await,
             Command::Mcp(args) => advisor::run(args),
             Command::Admin(command) => admin::run(command, out).await,

@@ -1,3 +1,4 @@
+mod init;
 mod offline;
 mod publishing;
 mod trials;
@@ -17,6 +18,8 @@ use crate::{Reported, files};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Draft a policy from an MCP server's tools
+    Init(Box<crate::proxy::Server>),
     /// Report every error and warning in a policy
     Validate {
         file: PathBuf,
@@ -98,6 +101,7 @@ pub enum BuiltIn {
 
 pub async fn run(command: Command, out: Output) -> Result<()> {
     match command {
+        Command::Init(server) => init::run(&server).await,
         Command::Validate { file, strict } => offline::validate(&file, strict, out),
         Command::Explain { file, call, roles, attributes, agent, user } => {
             let agent = assent_protocol::admin::Agent {
@@ -129,7 +133,7 @@ pub fn load(path: &Path) -> Result<Arc<Policy>> {
         .map_err(|errors| report(&errors, path, &source))
 }
 
-fn report(errors: &[Diagnostic], path: &Path, source: &str) -> anyhow::Error {
+pub fn report(errors: &[Diagnostic], path: &Path, source: &str) -> anyhow::Error {
     eprint!("{}", render(errors, &path.display().to_string(), source));
     Reported.into()
 }

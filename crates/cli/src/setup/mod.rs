@@ -1,0 +1,221 @@
+//! `assent setup`: putting the gateway into MCP clients' configs, and taking it out.
+
+mod backups;
+pub mod clients;
+mod edits;
+pub mod entry;
+mod syntax;
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use assent_document::Node;
+use assent_protocol::quoted;
+use serde::Serialize;
+
+use crate::output::Output;
+use crate::proxy::Credentials;
+use crate::remote::{AGENT_KEY, TENANT, URL, Variables};
+use crate::{Reported, Usage, dev, files};
+use clients::ConfigFile;
+use edits::Edits;
+use entry::{Entry, Gateway, Step};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show the change, and make none
+    #[arg(long)]
+    dry_run: bool,
+    /// Take the gateway out again
+    #[arg(long, conflicts_with_all = ["env_file", "dev", "any_url"])]
+    undo: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Also wrap remote servers that have no headers. Those that need a sign-in will stop working
+    #[arg(long)]
+    any_url: bool,
+    #[command(flatten)]
+    credentials: Credentials,
+}
+
+/// What is to become of one file.
+#[derive(Serialize)]
+struct Plan {
+    client: &'static str,
+    path: PathBuf,
+    servers: Vec<Server>,
+    error: Option<String>,
+    /// Its text before and after, if they differ.
+    #[serde(skip)]
+    change: Option<(String, String)>,
+}
+
+#[derive(Serialize)]
+struct Server {
+    name: String,
+    step: &'static str,
+    why: Option<&'static str>,
+}
+
+pub fn run(args: Args, out: Output) -> Result<()> {
+    let (gateway, key_file) =
+        if args.undo { (None, None) } else { gateway(&args).map(|(gateway, text)| (Some(gateway), text))? };
+    let plans: Vec<_> = clients::find()?.iter().map(|file| Plan::of(file, gateway.as_ref())).collect();
+    out.show(&plans, |plans| describe(plans, gateway.as_ref()))?;
+    let key_path = key_path()?;
+    let key_file = key_file.filter(|text| std::fs::read_to_string(&key_path).ok().as_ref() != Some(text));
+    let key_file = key_file.filter(|_| plans.iter().any(|plan| plan.servers.iter().any(|server| server.why.is_none())));
+    key_file.iter().for_each(|_| eprintln!("The agent's key goes to {}, which only you can read.", key_path.display()));
+
+    let mut has_failed = plans.iter().any(|plan| plan.error.is_some());
+    if key_file.is_none() && plans.iter().all(|plan| plan.change.is_none()) {
+        eprintln!("Nothing to change.");
+    } else if args.dry_run || !(args.yes || confirm()?) {
+        eprintln!("Nothing was changed.");
+    } else {
+        key_file.iter().try_for_each(|text| files::write_private(&key_path, text.as_bytes()))?;
+        for error in plans.iter().filter_map(|plan| plan.apply(!args.undo).err()) {
+            eprintln!("error: {}", assent_protocol::printable(&format!("{error:#}")));
+            has_failed = true;
+        }
+        let next = if args.undo { "" } else { ", then run `assent doctor`" };
+        eprintln!("Backups are in {}. Restart your clients{next}.", backups::folder()?.display());
+    }
+    if has_failed { Err(Reported.into()) } else { Ok(()) }
+}
+
+pub fn entries<'a>(file: &ConfigFile, root: &'a Node) -> Vec<Entry<'a>> {
+    file.client.servers(root).into_iter().map(|(name, node)| Entry { client: file.client, name, node }).collect()
+}
+
+/// With the text of the key file, if one has to be written. Clients pass few variables on, so flags say everything.
+fn gateway(args: &Args) -> Result<(Gateway, Option<String>)> {
+    let text =
+        |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{} is not UTF-8", path.display()));
+    let (own_file, local) = (vec!["--env-file".into(), text(&key_path()?)?], vec!["--dev".to_owned()]);
+    let of_environment = Some(Variables::of_environment())
+        .filter(|all| [URL, TENANT, AGENT_KEY].iter().any(|name| all.get(name).is_ok()));
+    let is_local = args.credentials.dev || args.credentials.env_file.is_none() && of_environment.is_none();
+    let missing = || {
+        format!(
+            "no service to point the gateway at: start `assent dev`, set {URL}, {TENANT} and {AGENT_KEY}, or pass --env-file"
+        )
+    };
+    let variables = match args.credentials.read()?.or(of_environment) {
+        Some(variables) => variables,
+        None => dev::variables()?.with_context(missing)?,
+    };
+    let lines = [URL, TENANT, AGENT_KEY]
+        .iter()
+        .map(|name| Ok(format!("{name}={}\n", variables.get(name)?)))
+        .collect::<Result<String>>()?;
+    let (credentials, key_file) = match &args.credentials.env_file {
+        Some(path) => (vec!["--env-file".into(), text(&std::path::absolute(path)?)?], None),
+        // Without this variable, a client's gateway would look for the local instance elsewhere.
+        None if is_local && std::env::var_os("XDG_DATA_HOME").is_none() => (local.clone(), None),
+        None => (own_file.clone(), Some(lines)),
+    };
+    let binary = text(&std::env::current_exe()?)?;
+    Ok((Gateway { binary, credentials, replaces: vec![own_file, local], takes_any_url: args.any_url }, key_file))
+}
+
+fn key_path() -> Result<PathBuf> {
+    Ok(files::data_home()?.join("gateway.env"))
+}
+
+impl Plan {
+    /// With no `gateway`, it is taken out.
+    fn of(file: &ConfigFile, gateway: Option<&Gateway>) -> Self {
+        let plan = Self {
+            client: file.client.name(),
+            path: file.path.clone(),
+            servers: Vec::new(),
+            error: None,
+            change: None,
+        };
+        let planned = files::read(&file.path).and_then(|before| {
+            let (servers, mut after) = rewrite(file, &before, gateway)?;
+            if gateway.is_none() && after != before {
+                after = rewrite(file, &backups::original(&file.path, &before)?, None)?.1;
+            }
+            Ok((servers, (after != before).then_some((before, after))))
+        });
+        match planned {
+            Ok((servers, change)) => Self { servers, change, ..plan },
+            Err(error) => Self { error: Some(format!("{error:#}")), ..plan },
+        }
+    }
+
+    fn apply(&self, is_wrapping: bool) -> Result<()> {
+        let Some((before, after)) = &self.change else { return Ok(()) };
+        backups::keep(&self.path, before, after, is_wrapping)?;
+        ensure!(
+            files::read(&self.path)? == *before,
+            "{} has changed meanwhile, and was left: run this again",
+            self.path.display()
+        );
+        files::replace(&self.path, after.as_bytes())
+    }
+}
+
+fn rewrite(file: &ConfigFile, source: &str, gateway: Option<&Gateway>) -> Result<(Vec<Server>, String)> {
+    let (root, mut edits) = (file.syntax.parse(source)?, Edits::new(source, file.syntax));
+    let before = entries(file, &root);
+    let mut step = |entry: &Entry| {
+        let (step, why) = match if let Some(gateway) = gateway {
+            entry.wrap(gateway, &mut edits)
+        } else {
+            entry.unwrap(&mut edits)
+        } {
+            Step::Changed(step) => (step, None),
+            Step::Unchanged => ("keep", None),
+            Step::Left(why) => ("leave", Some(why)),
+        };
+        Server { name: entry.name.into(), step, why }
+    };
+    let servers = before.iter().map(&mut step).collect();
+    let leads_alike = |text: &String| {
+        let is_alike =
+            |root| entries(file, &root).iter().map(Entry::destination).eq(before.iter().map(Entry::destination));
+        file.syntax.parse(text).is_ok_and(is_alike)
+    };
+    let Some(text) = edits.apply().filter(leads_alike) else {
+        bail!("its servers cannot be changed one by one; if they share YAML anchors, write those out");
+    };
+    Ok((servers, text))
+}
+
+/// Arguments, variables and URLs may be secret, so none is shown.
+fn describe(plans: &[Plan], gateway: Option<&Gateway>) -> Vec<String> {
+    let mut lines = Vec::new();
+    for plan in plans.iter().filter(|plan| !plan.servers.is_empty() || plan.error.is_some()) {
+        lines.push(format!("{}: {}", plan.client, plan.path.display()));
+        lines.extend(plan.error.iter().map(|error| format!("  error   {error}. The file is left as it is.")));
+        let why = |server: &Server| server.why.map(|why| format!(": {why}")).unwrap_or_default();
+        lines.extend(
+            plan.servers.iter().map(|server| format!("  {:7} {}{}", server.step, quoted(&server.name), why(server))),
+        );
+    }
+    match gateway {
+        _ if lines.is_empty() => lines.push("No MCP client's config with a server in it was found.".into()),
+        Some(Gateway { binary, credentials, .. }) => {
+            lines.push(format!(
+                "A wrapped server is started as: {binary} proxy mcp --name NAME {} -- COMMAND",
+                credentials.join(" ")
+            ));
+        }
+        None => {}
+    }
+    lines
+}
+
+fn confirm() -> Result<bool> {
+    if !std::io::stdin().is_terminal() {
+        return Err(Usage("nothing was changed, as there is no terminal to ask on: pass --yes".into()).into());
+    }
+    eprint!("Make these changes? [y/N] ");
+    let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}

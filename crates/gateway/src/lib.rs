@@ -1,0 +1,25 @@
+//! Interceptors that need no code.
+//!
+//! A protocol's request becomes a call through its [`config::Mapping`] and facts. The [`Gate`] turns that call into a
+//! [`Clearance`] or a [`Refusal`], and takes the outcome. Only [`mcp`] knows a protocol.
+
+pub mod config;
+mod facts;
+mod gate;
+pub mod mcp;
+mod recent;
+mod refusal;
+
+pub use gate::{Clearance, Gate};
+pub use refusal::Refusal;
+
+/// Tells whoever runs the gateway what a model is not told. Nobody may be listening.
+fn note(text: impl std::fmt::Display) {
+    use std::io::Write;
+    writeln!(std::io::stderr(), "assent: {}", assent_protocol::printable(&text.to_string())).ok();
+}
+
+/// A name that nobody can guess.
+fn random_name() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}

@@ -1,0 +1,25 @@
+//! The MCP gateway: a relay of JSON-RPC messages, in which whatever is not judged crosses as it was written.
+//!
+//! A front ([`stdio`] or [`http`]) hands each message of a client to the [`Relay`], which sends it to an upstream.
+//! Every answer has the shape of an HTTP one, so that any front fits any upstream.
+
+mod ask;
+mod catalogue;
+mod flights;
+mod guard;
+pub mod http;
+mod judge;
+mod message;
+mod mirror;
+mod raw;
+mod relay;
+mod reply;
+mod request;
+mod sessions;
+mod sse;
+pub mod stdio;
+mod upstream;
+
+pub use catalogue::{Tool, read_tools};
+pub use relay::Relay;
+pub use upstream::{Failure, Program, Remote, Target};

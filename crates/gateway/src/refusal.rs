@@ -1,0 +1,84 @@
+use std::fmt;
+
+use assent_client::Error;
+use assent_protocol::Code;
+use uuid::Uuid;
+
+use crate::note;
+
+const ASK_AN_OPERATOR: &str = "Tell the user that the gateway's operator has to look at it.";
+const TRY_LATER: &str = "Try again in a moment, and tell the user if it goes on.";
+const MEND_THE_CALL: &str = "Correct the call and try again.";
+
+/// Why a call did not run, in words for a model. It shows no rule, condition or internal error.
+#[derive(Debug)]
+pub struct Refusal {
+    pub code: String,
+    pub reason: String,
+    pub decision_id: Option<Uuid>,
+    next: String,
+}
+
+impl Refusal {
+    /// The call cannot be put to the service as it is.
+    pub fn invalid(reason: String) -> Self {
+        Self::new("invalid_context", reason, MEND_THE_CALL)
+    }
+
+    /// Something that the gateway relies on did not answer.
+    pub fn passing(code: &str, reason: &str) -> Self {
+        Self::new(code, reason.into(), TRY_LATER)
+    }
+
+    /// Nothing that a model does will help.
+    pub fn lasting(code: &str, reason: &str) -> Self {
+        Self::new(code, reason.into(), ASK_AN_OPERATOR)
+    }
+
+    /// With what the lookups had to say put first, as that is the likely cause.
+    pub fn after(self, reasons: &[&str]) -> Self {
+        Self { reason: [reasons, &[&self.reason]].concat().join(" "), ..self }
+    }
+
+    fn new(code: &str, reason: String, next: &str) -> Self {
+        Self { code: code.into(), reason, decision_id: None, next: next.into() }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        if !matches!(error, Error::Refused(_)) {
+            note(format_args!("a call was refused: {error}"));
+        }
+        let code = error.code();
+        match &error {
+            Error::Refused(decision) => {
+                let next = match (decision.code, &decision.approval) {
+                    (Code::ApprovalRequired, Some(link)) => {
+                        &format!("A person can approve it at {} . Once they have, make the same call again.", link.url)
+                    }
+                    (Code::MissingContext | Code::InvalidContext, _) => MEND_THE_CALL,
+                    (Code::EvaluationError, _) => ASK_AN_OPERATOR,
+                    _ => "Do not repeat it or work around it. Tell the user why it was refused.",
+                };
+                Self { decision_id: decision.decision_id, ..Self::new(code, decision.reason.clone(), next) }
+            }
+            Error::Unverified(_) => Self::lasting(code, "The policy service's verdict on this call did not verify."),
+            Error::Problem(problem) if matches!(problem.status, 400 | 413) => {
+                Self::new(code, problem.detail.clone(), MEND_THE_CALL)
+            }
+            Error::Problem(problem) if problem.status == 429 => Self::passing(code, "This agent is calling too fast."),
+            Error::Problem(problem) if problem.status < 500 => {
+                Self::lasting(code, "The policy service does not accept this gateway's key.")
+            }
+            _ => Self::passing("service_unreachable", "The policy service could not be reached."),
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Refused: {} The call did not run. {}", self.reason, self.next)?;
+        self.decision_id.iter().try_for_each(|id| write!(f, " (Decision {id})"))
+    }
+}
