@@ -46,7 +46,8 @@ pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
         std::os::unix::fs::fchown(&file, Some(before.uid()), Some(before.gid()))?;
         file.as_file().set_permissions(before.permissions())?;
         file.as_file().sync_all()?;
-        anyhow::Ok(drop(file.persist(path)?))
+        file.persist(path)?;
+        anyhow::Ok(())
     };
     write().with_context(|| format!("could not write {}", path.display()))
 }

@@ -87,7 +87,7 @@ impl<'a> Edits<'a> {
     }
 
     fn line_up_to(&self, at: usize) -> &'a str {
-        self.source.get(..at).and_then(|before| before.rsplit(['\n', '\u{feff}']).next()).unwrap_or_default()
+        self.source.get(..at).and_then(|before| before.rsplit(['\n', '\r', '\u{feff}']).next()).unwrap_or_default()
     }
 
     fn indent(&self, at: usize) -> String {

@@ -80,8 +80,11 @@ pub fn run(args: Args, out: Output) -> Result<()> {
             eprintln!("error: {}", assent_protocol::printable(&format!("{error:#}")));
             has_failed = true;
         }
-        let next = if args.undo { "" } else { ", then run `assent doctor`" };
-        eprintln!("Backups are in {}. Restart your clients{next}.", backups::folder()?.display());
+        eprintln!("Backups are in {}. Restart your clients.", backups::folder()?.display());
+        if !args.undo {
+            eprintln!("`assent doctor` checks each link. Tools that the policy cannot allow are hidden from now on:");
+            eprintln!("`assent policy init` drafts rules for them, and `assent mode observe` lets them run meanwhile.");
+        }
     }
     if has_failed { Err(Reported.into()) } else { Ok(()) }
 }

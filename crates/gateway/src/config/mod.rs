@@ -9,7 +9,7 @@ mod template;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use assent_protocol::Glob;
+use assent_protocol::{Glob, fold};
 
 pub use mapping::Mapping;
 pub use pins::with_pins;
@@ -65,7 +65,9 @@ impl Config {
         let facts = entries.iter().flat_map(|entry| &entry.facts).collect();
         // The tool's own entry speaks first, then the globs in the file's order.
         entries.sort_by_key(|entry| !Glob(&entry.pattern).is_plain());
-        if entries.first().map_or(self.passes_unlisted, |entry| entry.passes) {
+        // A server that ignores letter case would run a listed tool under a name that is not.
+        let is_miscased = || self.patterns().any(|pattern| Glob(&fold(pattern)).matches(&fold(tool)));
+        if entries.first().map_or_else(|| self.passes_unlisted && !is_miscased(), |entry| entry.passes) {
             return None;
         }
         Some(Mapping {

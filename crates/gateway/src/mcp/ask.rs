@@ -9,10 +9,12 @@ use hyper::HeaderMap;
 use super::catalogue::Tool;
 use super::message::Message;
 use super::mirror;
+use super::reply::Reply;
 use super::request::{CAPABILITIES, Request, VERSION};
 use super::upstream::{Failure, Upstream};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long the gateway waits for a server on its own account.
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Starts the ids of the gateway's own requests.
 pub const OWN_ID: &str = "assent-own-";
@@ -28,7 +30,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub async fn send(&self, request: Request, tool: Option<&Tool>) -> Result<super::reply::Reply, Failure> {
+    pub async fn send(&self, request: Request, tool: Option<&Tool>) -> Result<Reply, Failure> {
         let mut headers = self.headers.clone().unwrap_or_default();
         mirror::write(&mut headers, &request, tool);
         self.upstream.send(request, headers).await
@@ -50,7 +52,7 @@ impl Link {
             let mut events = self.upstream.converse(request, self.headers.as_ref(), tool).await?;
             while let Some(event) = events.next().await {
                 if let Some(response) = event.message.filter(|message| message.method.is_none()) {
-                    return Ok(response);
+                    return if response.is_ours { Err(Failure::Ended) } else { Ok(response) };
                 }
             }
             Err(Failure::Ended)

@@ -142,5 +142,5 @@ async fn list(link: &Link, version: Option<&str>) -> Result<Vec<Tool>, Failure> 
             _ => return Ok(tools),
         }
     }
-    Err(Failure::Unreachable(format!("its list of tools has more than {MOST_PAGES} pages")))
+    Err(Failure::Broken(format!("its list of tools has more than {MOST_PAGES} pages")))
 }

@@ -161,7 +161,7 @@ impl Relay {
     ) -> Result<Option<Json>, Failure> {
         let tool = self.catalogue.find(name, link, version, &self.config).await?;
         if self.catalogue.has_changed(name) {
-            return Err(Failure::Unreachable(format!("`{name}` is not the tool that was pinned")));
+            return Err(Failure::Broken(format!("`{name}` is not the tool that was pinned")));
         }
         let params = Object::from([("name".into(), name.into()), ("arguments".into(), arguments)]);
         let response = link.ask("tools/call", params, version, tool.as_deref()).await?;

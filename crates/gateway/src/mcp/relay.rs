@@ -65,7 +65,10 @@ impl Relay {
             }
             return self.forward(&link, request).await.0;
         };
-        let Some(flight) = self.flights.begin(&link, &id) else {
+        // Over HTTP, a stateless client cancels by hanging up, and its ids mean nothing to any other.
+        let is_nameless = link.session.is_none() && request.stateless_version().is_some();
+        let name = if is_nameless { Json::String(crate::random_name()) } else { id.clone() };
+        let Some(flight) = self.flights.begin(&link, &name) else {
             let error = Message::error(Some(&id), INVALID_REQUEST, "A request with this id is still in progress.");
             return Reply::one(StatusCode::OK, error);
         };
@@ -105,14 +108,20 @@ impl Relay {
                 Message::error(id.as_ref(), HEADER_MISMATCH, &format!("The header {header} does not match the body."));
             return (Reply::one(StatusCode::BAD_REQUEST, error), None);
         }
-        match self.judge(link, &mut request, tool.as_deref()).await {
-            Err(stop) => (stopped(&request, stop), None),
-            Ok(cleared) => match link.send(request, tool.as_deref()).await {
-                Ok(reply) => (reply, cleared),
-                // The tool may have run, so there is no outcome to report.
-                Err(failure) => (failure.reply(id.as_ref()), None),
-            },
+        let cleared = match self.judge(link, &mut request, tool.as_deref()).await {
+            Ok(cleared) => cleared,
+            Err(stop) => return (stopped(&request, stop), None),
+        };
+        let (reply, was_turned_away) = match link.send(request, tool.as_deref()).await {
+            Ok(reply) if !reply.status.is_client_error() => return (reply, cleared),
+            Ok(reply) => (reply, true),
+            Err(failure) => (failure.reply(id.as_ref()), failure.is_harmless()),
+        };
+        // After any other failure the tool may have run, so there is no outcome to report.
+        if let Some(cleared) = cleared.filter(|_| was_turned_away) {
+            self.gate.report(cleared.clearance, false, 0).await;
         }
+        (reply, None)
     }
 
     async fn settle(&self, cleared: Cleared, response: &Message) {

@@ -12,6 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::remote::Bookmark;
 use super::{Failure, Remote};
+use crate::mcp::ask::PATIENCE;
 use crate::mcp::message::{CANCELLED, Message};
 use crate::mcp::mirror::{PROTOCOL_VERSION, SESSION_ID};
 use crate::mcp::reply::{Body, Event, Reply};
@@ -43,7 +44,8 @@ impl Bridge {
     pub async fn send(&self, request: Request, mirrored: HeaderMap) -> Result<Reply, Failure> {
         let (is_stateless, message) = (request.stateless_version().is_some(), request.message);
         if message.is("initialize") {
-            return Ok(Reply::one(StatusCode::OK, self.greet(message).await?));
+            let response = tokio::time::timeout(PATIENCE, self.greet(message)).await.map_err(|_| Failure::Silent)?;
+            return Ok(Reply::one(StatusCode::OK, response?));
         }
         // With no handshake, closing the request's stream was the cancellation.
         if message.is(CANCELLED) && self.session.lock().greeting.is_none() {

@@ -107,6 +107,10 @@ impl Child {
             return Err(Failure::Ended);
         }
         let Some(id) = message.request_id().cloned() else {
+            // It could name another client's request.
+            if self.is_shared && message.is(CANCELLED) {
+                return Ok(Reply::accepted());
+            }
             if let Some(id) = params.get("requestId").filter(|_| message.is(CANCELLED)) {
                 let newest =
                     routes.waiting.values().filter(|waiting| waiting.id == *id).max_by_key(|waiting| waiting.order);

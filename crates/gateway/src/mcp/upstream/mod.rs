@@ -43,6 +43,8 @@ pub enum Upstream {
 pub enum Failure {
     #[error("the server could not be reached: {0}")]
     Unreachable(String),
+    #[error("the exchange with the server failed: {0}")]
+    Broken(String),
     #[error("the server answered with HTTP status {0}")]
     Status(StatusCode),
     #[error("the server answered with the error {0}")]
@@ -122,6 +124,11 @@ impl Upstream {
 }
 
 impl Failure {
+    /// Whether it is certain that the server did not act on the request.
+    pub(super) fn is_harmless(&self) -> bool {
+        matches!(self, Self::Unreachable(_)) || matches!(self, Self::Status(status) if status.is_client_error())
+    }
+
     pub(super) fn error(&self, id: Option<&Json>) -> Message {
         Message::error(id, INTERNAL_ERROR, &format!("The gateway got no answer: {self}."))
     }

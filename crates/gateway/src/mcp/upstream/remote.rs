@@ -54,7 +54,7 @@ impl Remote {
         if let Some(body) = body {
             request = request.header(CONTENT_TYPE, "application/json").body(body);
         }
-        let mut response = request.send().await.map_err(unreachable)?;
+        let mut response = request.send().await.map_err(failure)?;
         let (status, headers) = (response.status(), only(response.headers(), &[ALLOW.as_str(), RETRY_AFTER.as_str()]));
         if status.is_redirection() || matches!(status.as_u16(), 401 | 403) {
             return Err(Failure::Status(status));
@@ -63,7 +63,7 @@ impl Remote {
             return Ok(Reply { status, headers, body: Body::Events(events(response, self.message_bytes)) });
         }
         let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        while let Some(chunk) = response.chunk().await.map_err(failure)? {
             if bytes.len() + chunk.len() > self.message_bytes {
                 return Err(Failure::TooLarge(self.message_bytes));
             }
@@ -155,8 +155,9 @@ fn events(response: Response, limit: usize) -> BoxStream<'static, Event> {
 }
 
 /// Without the URL, which may hold a secret.
-fn unreachable(error: reqwest::Error) -> Failure {
+fn failure(error: reqwest::Error) -> Failure {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    Failure::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
+    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    if error.is_connect() { Failure::Unreachable(cause) } else { Failure::Broken(cause) }
 }
