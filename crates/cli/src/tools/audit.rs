@@ -169,7 +169,7 @@ fn pin(path: &Path, source: &str, tools: &[Tool]) -> Result<()> {
     if path.exists() {
         files::replace(path, text.as_bytes())?;
     } else {
-        files::write_private(&std::path::absolute(path)?, text.as_bytes())?;
+        files::write_private(path, text.as_bytes())?;
     }
     Ok(writeln!(std::io::stderr(), "Pinned {} tools in {}.", tools.len(), printable(&path.display().to_string()))?)
 }
