@@ -39,12 +39,11 @@ pub fn fold(text: &str) -> Cow<'_, str> {
 
 fn is_hidden(c: char) -> bool {
     c.is_control()
-        || matches!(
-            c,
-            '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{3164}' | '\u{feff}'
-        )
+        || matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{feff}')
         || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
-        || matches!(c, '\u{fff9}'..='\u{ffff}' | '\u{e0000}'..='\u{e0fff}')
+        || matches!(c, '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}' | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}')
+        || matches!(c, '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}')
+        || matches!(c, '\u{fff0}'..='\u{ffff}' | '\u{e0000}'..='\u{e0fff}')
 }
 
 #[cfg(test)]
@@ -54,6 +53,11 @@ mod tests {
     #[test]
     fn text_cannot_steer_a_terminal_or_hide_itself() {
         assert_eq!(printable("é\u{1b}[2J\u{202e}\u{e0041}"), r"é\u001b[2J\u202e\udb40\udc41");
+    }
+
+    #[test]
+    fn selectors_and_fillers_that_draw_nothing_are_escaped() {
+        assert_eq!(printable("a\u{fe00}\u{180b}\u{ffa0}\u{1d173}"), r"a\ufe00\u180b\uffa0\ud834\udd73");
     }
 
     #[test]
