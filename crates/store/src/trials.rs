@@ -13,7 +13,7 @@ use crate::policy_cache::Slot;
 use crate::{Error, PolicyChange, Refusal, Result, Staff, Store, Tenant};
 
 /// How many of the newest records one request replays. `assent policy backtest` has no such bound.
-const MOST_REPLAYED: i64 = 100_000;
+pub const MOST_REPLAYED: i64 = 100_000;
 const MOST_DIFFERENCES: u64 = 10_000;
 
 impl Store {
@@ -29,14 +29,26 @@ impl Store {
     }
 
     pub async fn backtest(&self, tenant: &Tenant, source: String, since: Option<Timestamp>) -> Result<Backtest> {
-        let (_turn, limits, mut range) = (self.turn_to_edit(tenant.id).await, self.limits, self.kept(tenant.id).await?);
+        let limits = self.limits;
         let (candidate, _) =
             tokio::task::spawn_blocking(move || Policy::load(&source, &limits)).await?.map_err(Error::InvalidPolicy)?;
+        self.replay(tenant, candidate, since, MOST_REPLAYED).await
+    }
+
+    /// A backtest of the newest `most` records, under a policy that is loaded already.
+    pub async fn replay(
+        &self,
+        tenant: &Tenant,
+        candidate: Policy,
+        since: Option<Timestamp>,
+        most: i64,
+    ) -> Result<Backtest> {
+        let (_turn, mut range) = (self.turn_to_edit(tenant.id).await, self.kept(tenant.id).await?);
         if let Some(since) = since {
             range.start = self.first_from(tenant.id, range.clone(), since).await?;
         }
-        let truncated = range.end - range.start > MOST_REPLAYED;
-        let mut range = range.start.max(range.end - MOST_REPLAYED) as u64..range.end as u64;
+        let truncated = range.end - range.start > most;
+        let mut range = range.start.max(range.end - most) as u64..range.end as u64;
         let mut replay = Replay::new(candidate.into(), self.live_policy(tenant).await?);
         while !range.is_empty() {
             let entries = self.read_entries(tenant, range.clone()).await?;
