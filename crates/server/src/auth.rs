@@ -21,6 +21,8 @@ pub struct Auditor(pub Staff);
 /// An approver or an admin.
 pub struct Approver(pub Staff);
 pub struct Enforcer(pub Staff);
+/// An approver, an auditor or an admin.
+pub struct Person(pub Staff);
 pub struct Agent(pub Arc<assent_store::Agent>);
 /// An agent as this replica last saw it. Only for work that goes to the ledger, which checks it again.
 pub struct RememberedAgent(pub Arc<assent_store::Agent>);
@@ -42,13 +44,16 @@ macro_rules! permission {
 permission!(Operator, |parts, app| caller(parts, app)
     .await?
     .map_or(Ok(Self), |_| Err(forbidden("the operator's key"))));
-permission!(Admin, |parts, app| staff(parts, app, Role::Admin, "an admin's key").await.map(Self));
-permission!(Auditor, |parts, app| staff(parts, app, Role::Auditor, "an admin's or auditor's key").await.map(Self));
-permission!(Approver, |parts, app| staff(parts, app, Role::Approver, "an admin's or approver's key").await.map(Self));
 permission!(Enforcer, |parts, app| match caller(parts, app).await? {
     Some(Caller::Staff(staff)) if staff.key.role == Role::Enforcer => Ok(Self(*staff)),
     _ => Err(forbidden("an enforcer's key")),
 });
+permission!(Admin, |parts, app| staff(parts, app, &[], "an admin's key").await.map(Self));
+permission!(Auditor, |parts, app| staff(parts, app, &[Role::Auditor], "an admin's or auditor's key").await.map(Self));
+permission!(Approver, |parts, app| staff(parts, app, &[Role::Approver], "an admin's or approver's key")
+    .await
+    .map(Self));
+permission!(Person, |parts, app| staff(parts, app, &[Role::Approver, Role::Auditor], "a person's key").await.map(Self));
 permission!(AnyKey, |parts, app| caller(parts, app).await?.map(Self).ok_or_else(|| forbidden("a tenant's key")));
 permission!(Agent, |parts, app| agent(parts, app).await.map(Self));
 permission!(RememberedAgent, |parts, app| match app.store.remembered_agent(key(parts)?) {
@@ -64,11 +69,16 @@ async fn agent(parts: &Parts, app: &App) -> Result<Arc<assent_store::Agent>> {
     }
 }
 
-async fn staff(parts: &mut Parts, app: &App, role: Role, needed: &str) -> Result<Staff> {
-    let (caller, slug) = (caller(parts, app).await?, path_part(parts, "slug").await);
+async fn staff(parts: &mut Parts, app: &App, roles: &[Role], needed: &str) -> Result<Staff> {
+    // Only the console's own routes turn a cookie into its holder, so a cookie opens no other route.
+    let caller = match parts.extensions.remove::<Staff>() {
+        Some(signed_in) => Some(Caller::Staff(signed_in.into())),
+        None => caller(parts, app).await?,
+    };
+    let slug = path_part(parts, "slug").await;
     match caller {
         Some(caller) if slug.as_ref() != Some(&caller.tenant().slug) => Err(Error::not_found("tenant").into()),
-        Some(Caller::Staff(staff)) if [Role::Admin, role].contains(&staff.key.role) => Ok(*staff),
+        Some(Caller::Staff(staff)) if staff.key.role == Role::Admin || roles.contains(&staff.key.role) => Ok(*staff),
         _ => Err(forbidden(needed)),
     }
 }

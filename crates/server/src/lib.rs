@@ -3,6 +3,7 @@
 mod admission;
 mod auth;
 mod body;
+mod console;
 mod exchange;
 mod identity;
 mod listen;
@@ -19,6 +20,7 @@ use std::time::Duration;
 
 use assent_protocol::Limits;
 use assent_store::{KeyDigest, Store, Tenant};
+pub use console::link_url;
 use tokio::net::TcpListener;
 pub use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -85,6 +87,6 @@ impl App {
     }
 
     fn approval_url(&self, slug: &str, id: Uuid) -> String {
-        format!("{}/tenants/{slug}/approvals/{id}", self.config.public_url)
+        format!("{}/console/{slug}/approvals/{id}", self.config.public_url)
     }
 }

@@ -52,6 +52,7 @@ pub struct Agent {
 }
 
 /// An admin, approver, auditor or enforcer.
+#[derive(Clone)]
 pub struct Staff {
     pub tenant: Tenant,
     pub key: Key,

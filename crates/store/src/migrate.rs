@@ -5,7 +5,10 @@ use crate::database::Database;
 use crate::vault::Vault;
 use crate::{Error, Result};
 
-const MIGRATIONS: &[(&str, &str)] = &[("initial", include_str!("../../../migrations/0001_initial.sql"))];
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("initial", include_str!("../../../migrations/0001_initial.sql")),
+    ("console", include_str!("../../../migrations/0002_console.sql")),
+];
 
 /// "assent" in ASCII.
 const LOCK: i64 = 0x6173_7365_6e74;

@@ -34,6 +34,10 @@ impl Store {
                 "UPDATE approvals SET status = 'expired' WHERE ctid = ANY(ARRAY(SELECT ctid FROM approvals WHERE status IN ('pending', 'approved') AND expires < $1 LIMIT 10000))",
                 now - HOUR,
             ),
+            (
+                "DELETE FROM sign_ins WHERE ctid = ANY(ARRAY(SELECT ctid FROM sign_ins WHERE expires < $1 LIMIT 10000))",
+                now,
+            ),
         ] {
             while self.reads.run(query(sql).bind(before)).await? > 0 {}
         }
@@ -50,7 +54,7 @@ impl Store {
                 tracing::warn!(tenant = row.0, %error, "housekeeping failed");
             }
         }
-        Ok(())
+        self.sweep_summaries().await
     }
 
     async fn sweep_tenant(

@@ -2,6 +2,7 @@
 
 mod agents;
 mod approvals;
+mod console;
 mod decisions;
 mod keys;
 mod meters;
@@ -21,6 +22,8 @@ use crate::output::Output;
 pub enum Command {
     /// Show the tenant's mode, pause and policy version
     Status,
+    /// Open the web console, through a link that signs in once
+    Console(console::Args),
     /// Deny every call of every agent, until `resume`
     Pause,
     /// End a pause
@@ -80,6 +83,7 @@ impl From<PagingArgs> for Paging {
 pub async fn run(command: Command, out: Output) -> Result<()> {
     match command {
         Command::Status => tenants::status(out).await,
+        Command::Console(args) => console::run(args, out).await,
         Command::Pause => tenants::change(TenantChange { paused: Some(true), ..Default::default() }, out).await,
         Command::Resume => tenants::change(TenantChange { paused: Some(false), ..Default::default() }, out).await,
         Command::Mode { mode } => tenants::change(TenantChange { mode: Some(mode), ..Default::default() }, out).await,

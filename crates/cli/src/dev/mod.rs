@@ -56,11 +56,13 @@ pub async fn run(Args { dir, policy, settings }: Args) -> Result<()> {
         };
         let store = settings.open_store(database_url, vault).await?;
         let admin = secrets.set_up(&store, &dir, policy.is_none()).await?;
+        let config = settings.config(address, &secrets.operator_key, true);
+        let console = assent_server::link_url(&config.public_url, &store.sign_in_link(&admin).await?);
         if let Some(path) = policy {
             tokio::spawn(watch::Watch::start(store.clone(), admin, path).await?.follow());
         }
-        announce(&dir, &local_url(address), &secrets)?;
-        assent_server::serve(listener, store, settings.config(address, &secrets.operator_key, true), stopping).await;
+        announce(&dir, &local_url(address), &console, &secrets)?;
+        assent_server::serve(listener, store, config, stopping).await;
         Ok(())
     };
     let result = tokio::select! {
@@ -82,7 +84,7 @@ pub fn variables() -> Result<Option<Variables>> {
     Ok(Some(variables))
 }
 
-fn announce(dir: &Path, url: &str, Secrets { admin_key, agent_key, .. }: &Secrets) -> Result<()> {
+fn announce(dir: &Path, url: &str, console: &str, Secrets { admin_key, agent_key, .. }: &Secrets) -> Result<()> {
     // Without a home folder, commands can still be given the variables.
     files::data_home().and_then(|home| files::write_private(&home.join(POINTER), dir.as_os_str().as_bytes())).ok();
     let (tenant, env) = (demo::TENANT, dir.join("env"));
@@ -96,6 +98,8 @@ fn announce(dir: &Path, url: &str, Secrets { admin_key, agent_key, .. }: &Secret
     let text = format!(
         "Assent is running at {url}, with the tenant `{tenant}`. Ask it for a verdict:\n\n\
          curl -s {url}/resolve -H 'X-API-Key: {agent_key}' -H 'Content-Type: application/json' -d '{body}'\n\n\
+         See it in the console. This link signs in once, and `assent console` makes another:\n\n\
+         {console}\n\n\
          To use it from your own code, load its address and keys:\n\n\
          set -a; . '{env}'; set +a\n\n\
          Stop it with Ctrl-C. Your data stays.\n"

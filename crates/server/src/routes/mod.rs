@@ -1,6 +1,7 @@
 mod agents;
-mod approvals;
+pub mod approvals;
 mod authzen;
+mod console_links;
 mod deciding;
 mod decisions;
 mod identity;
@@ -14,7 +15,7 @@ mod service;
 mod signing_keys;
 mod tenants;
 mod trials;
-mod webhooks;
+pub mod webhooks;
 
 use std::sync::Arc;
 
@@ -26,10 +27,10 @@ use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::problem::Failure;
-use crate::{App, openapi};
+use crate::{App, console, openapi};
 
 type Routes = OpenApiRouter<Arc<App>>;
-type Shared = axum::extract::State<Arc<App>>;
+pub type Shared = axum::extract::State<Arc<App>>;
 
 pub fn router(app: Arc<App>) -> Router {
     Router::from(documented())
@@ -39,6 +40,7 @@ pub fn router(app: Arc<App>) -> Router {
         .method_not_allowed_fallback(async || {
             Failure::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "This route takes other methods.")
         })
+        .merge(console::router(&app))
         .layer(CatchPanicLayer::custom(|_| Failure::internal("a handler panicked").into_response()))
         .with_state(app)
 }
@@ -61,6 +63,7 @@ fn documented() -> Routes {
         meters::routes(),
         approvals::routes(),
         webhooks::routes(),
+        console_links::routes(),
         service::routes(),
     ];
     all.into_iter().fold(Routes::with_openapi(openapi::Base::openapi()), Routes::merge)
