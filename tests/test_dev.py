@@ -54,6 +54,9 @@ def test_dev_keeps_its_data_and_its_postgres_never_outlives_it(folder):
         load = next(line for line in dev.log.read_text().splitlines() if line.startswith("set -a"))
         assert subprocess.check_output(f"{load}; printenv ASSENT_TENANT", shell=True, text=True) == "demo\n"
         assert "another `assent dev`" in run("dev", "--dir", folder, "--listen", "127.0.0.1:0", status=1).stderr
+        with httpx.Client(follow_redirects=True) as browser:
+            link = next(line for line in dev.log.read_text().splitlines() if "/console/" in line)
+            assert browser.get(link).url.path == "/console/demo/overview"
         first, key = ok(dev.resolve("first")), dev.env["ASSENT_AGENT_KEY"]
 
         os.kill(dev.postgres_pid(), signal.SIGKILL)
