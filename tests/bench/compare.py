@@ -12,6 +12,7 @@ from subprocess import DEVNULL
 
 import assent
 import jwt
+import pages
 from harness import ASSENT, ok
 from harness.process import environment
 from servers import Assent, Opa, in_turns, on_the_servers_core, peak_memory
@@ -111,6 +112,10 @@ def lookups(server, workload):
     times = [median_seconds(lambda one=one: ok(tenant.admin("GET", "/decisions", params=one)), 5) for one in filters]
     slowest = ", ".join(filters[times.index(max(times))])
     yield f"the slowest of {len(filters)} filters ({slowest})", f"{max(times) * 1000:.0f} ms", "100 ms"
+
+    fetches = pages.requests(tenant, server.policy, filters)
+    took, slowest = max((median_seconds(lambda f=f: f().raise_for_status(), 5), path) for path, f in fetches.items())
+    yield f"the slowest of {len(fetches)} console pages (`{slowest}`)", f"{took * 1000:.0f} ms", "100 ms"
 
 
 def audits(server, folder):
