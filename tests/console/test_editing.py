@@ -53,13 +53,13 @@ def test_a_policy_is_edited_refused_with_its_error_fixed_and_published(tenant, b
 
 
 def test_a_backtest_says_that_it_left_calls_out_and_goes_further_when_asked(tenant, browse):
-    at_once(8, lambda _: [tenant.resolve("free.a") for _ in range(260)])
+    at_once(8, lambda _: [tenant.resolve("free.a") for _ in range(130)])
     page = editor(browse, tenant)
     edit(page, "free.*", "gratis.*")
     press(page, "Review changes")
-    expect(page.get_by_role("main")).to_contain_text("of the newest 2,000 calls")
+    expect(page.get_by_role("main")).to_contain_text("of the newest 1,000 calls")
     press(page, "Replay up to 100,000 records")
-    expect(page.get_by_role("main")).to_contain_text("2,080 verdicts would change, of 2,080 calls")
+    expect(page.get_by_role("main")).to_contain_text("1,040 verdicts would change, of 1,040 calls")
 
 
 def test_a_call_is_tried_against_the_draft_and_leaves_no_record(tenant, browse):

@@ -20,7 +20,7 @@ use crate::problem::{Failure, Result};
 use crate::routes::Shared;
 
 /// Few enough for the page to answer at once. A button replays more.
-const REPLAYED_AT_FIRST: i64 = 2000;
+const REPLAYED_AT_FIRST: i64 = 1000;
 
 pub fn routes() -> Routes {
     Routes::new()
