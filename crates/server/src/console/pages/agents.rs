@@ -116,6 +116,7 @@ fn row(visit: &Visit, agent: &Agent) -> [Markup; 5] {
         agent.verbs.as_ref().map(|verbs| verbs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
         agent.goal.as_ref().map(|goal| format!("goal {goal}")),
         agent.rate_limit.map(|limit| format!("{limit} a second")),
+        agent.subject.as_ref().zip(agent.issuer.as_ref()).map(|(subject, issuer)| format!("{subject} at {issuer}")),
     ];
     let or_none = |text: String| html! { @if text.is_empty() { span.muted { "None" } } @else { (shown(&text)) } };
     [

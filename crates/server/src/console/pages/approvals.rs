@@ -194,6 +194,7 @@ fn request(visit: &Visit, approval: &Approval) -> Markup {
     let decision = html! { a href=(visit.link(&format!("decisions/{}", approval.decision_id))) { "See the decision" } };
     parts::facts([
         ("Agent", Some(shown(&approval.agent))),
+        ("For", approval.on_behalf_of.as_deref().map(shown)),
         ("Session", approval.session.as_deref().map(shown)),
         ("Held by", Some(asks)),
         ("Reason", (!is_pending).then(|| prose(&approval.reason))),

@@ -24,7 +24,7 @@ use crate::problem::Result;
 use crate::routes::Shared;
 
 const FIRST_FILTERS: [&str; 4] = ["verdict", "agent", "action", "resource"];
-const MORE_FILTERS: [&str; 7] = ["rule", "code", "session", "observed", "source", "since", "until"];
+const MORE_FILTERS: [&str; 8] = ["rule", "code", "user", "session", "observed", "source", "since", "until"];
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -79,6 +79,7 @@ fn filter(form: &Form) -> Result<DecisionFilter> {
     };
     Ok(DecisionFilter {
         agent: form.filled("agent"),
+        user: exact("user"),
         session: exact("session"),
         action: exact("action"),
         resource: exact("resource"),
@@ -117,6 +118,7 @@ fn filters(visit: &Visit, is_filtered: bool) -> Markup {
                 .fields {
                     (form.input("rule", "Rule or meter", ""))
                     (form.select("code", "Cause", any::<Code>(cause)))
+                    (form.input("user", "User", ""))
                     (form.input("session", "Session", ""))
                     (form.select("observed", "If enforced", verdicts()))
                     (form.select("source", "Impact known by", any::<ImpactSource>(Word::as_str)))
@@ -198,6 +200,7 @@ fn the_call(visit: &Visit, record: &DecisionRecord) -> Markup {
     let listed = |names: &[String]| (!names.is_empty()).then(|| shown(&names.join(", ")));
     parts::facts([
         ("Agent", Some(others("agent", &record.agent))),
+        ("For", record.on_behalf_of.as_deref().map(|user| others("user", user))),
         ("Its roles", listed(&record.registration.roles)),
         ("Action", Some(others("action", &record.action))),
         ("On", record.resource.as_deref().filter(|text| !text.is_empty()).map(|resource| others("resource", resource))),
