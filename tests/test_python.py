@@ -5,6 +5,7 @@ import pickle
 import threading
 
 import assent
+import pydantic
 import pytest
 from assent import AsyncClient, CallRefused, Client, Policy, PolicyError, ServiceError, guard
 from harness import ROOT, Link, eventually, free_port, ok
@@ -155,3 +156,24 @@ def test_a_policy_is_judged_offline_as_the_service_judges_it(client):
     with pytest.raises(PolicyError, match="did you mean `rules`") as refused:
         Policy({"rulse": []})
     assert refused.value.errors[0]["column"] == 2
+
+
+def test_a_model_is_judged_by_the_values_that_the_function_reads(tenant, client):
+    class Query(pydantic.BaseModel):
+        site: pydantic.AnyUrl
+        tags: pydantic.RootModel[set[str]]
+        force: bool = pydantic.Field(False, exclude=True)
+
+    tenant.set_policy("rules: [{id: any, action: run, effect: allow}]")
+    run = guard("run", client=client)(lambda query: None)
+    run(Query(site="https://example.com/", tags={"a"}, force=True))
+    assert tenant.decisions()[0]["parameters"] == {
+        "query": {"site": "https://example.com/", "tags": ["a"], "force": True}
+    }
+    with pytest.raises(TypeError, match="hides its value"):
+        run(pydantic.SecretStr("x"))
+
+
+def test_a_generator_cannot_be_guarded():
+    with pytest.raises(TypeError, match="is a generator"):
+        guard("run")(lambda: (yield))

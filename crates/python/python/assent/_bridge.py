@@ -11,7 +11,7 @@ import json
 import os
 import uuid
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from ._decision import decision_of
 from ._errors import CallRefused, ServiceError, VerdictVerificationError
@@ -27,7 +27,7 @@ def _plain(value: object) -> object:
         return str(value)
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
-    if isinstance(value, datetime.date):
+    if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, enum.Enum):
         return value.value
@@ -35,8 +35,16 @@ def _plain(value: object) -> object:
         return dict(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
-    if callable(dump := getattr(value, "model_dump", None)):
-        return dump(mode="json")
+    if isinstance(value, set | frozenset):
+        return list(value)
+    if hasattr(value, "get_secret_value"):
+        raise TypeError(f"a {type(value).__name__} hides its value: pass the value itself, and declare it `secret`")
+    # A Pydantic model's own dump can leave out or change what the function then reads.
+    if hasattr(type(value), "model_fields"):
+        fields = dict(cast("Any", value))
+        return fields["root"] if getattr(value, "__pydantic_root_model__", False) else fields
+    if type(value).__module__.startswith(("pydantic.networks", "pydantic_core", "ipaddress")):
+        return str(value)
     raise TypeError(f"a {type(value).__name__} cannot be judged, as it has no JSON form")
 
 

@@ -40,6 +40,8 @@ def guard(
         raise TypeError('guard takes the action: write @guard("refund.execute")')
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"{function.__qualname__} is a generator, which would run after its outcome was reported")
         signature = inspect.signature(function)
         if unknown := {*ignore, *filter(None, [resource])} - signature.parameters.keys():
             raise TypeError(f"{function.__qualname__} has no argument {', '.join(sorted(unknown))}")
