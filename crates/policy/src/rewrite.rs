@@ -1,4 +1,4 @@
-use assent_protocol::{Json, Object};
+use assent_protocol::{Json, Object, fold};
 use rust_decimal::Decimal;
 
 use crate::fields::exact;
@@ -28,6 +28,7 @@ impl Rewrite {
     pub fn apply(&self, mut arguments: &mut Object) -> Result<(), String> {
         let creates = matches!(self.change, Change::Default(_) | Change::Set(_));
         for parent in &self.parents {
+            spelt_once(arguments, parent)?;
             if creates && arguments.get(parent).is_none_or(|value| *value == Json::Null) {
                 arguments.insert(parent.clone(), Json::Object(Object::new()));
             }
@@ -37,6 +38,7 @@ impl Rewrite {
                 Some(_) => return Err(format!("`{parent}` is not an object")),
             };
         }
+        spelt_once(arguments, &self.field)?;
         let current = arguments.get(&self.field).filter(|value| **value != Json::Null);
         let new = match (&self.change, current) {
             (Change::Remove, _) => {
@@ -54,6 +56,15 @@ impl Rewrite {
         };
         arguments.insert(self.field.clone(), new);
         Ok(())
+    }
+}
+
+/// A tool that ignores letter case would read the other spelling, which the rewrite leaves as it is.
+fn spelt_once(arguments: &Object, name: &str) -> Result<(), String> {
+    let folded = fold(name);
+    match arguments.keys().any(|other| other != name && fold(other) == folded) {
+        true => Err(format!("an argument differs from `{name}` only by letter case")),
+        false => Ok(()),
     }
 }
 

@@ -73,7 +73,7 @@ impl<'a> Evaluator<'a> {
         let Some(Cow::Borrowed(mut value)) = root else { return Ok(root) };
         for step in &read.steps {
             let Value::Map(entries) = value else { return Err(Fault::WrongType) };
-            match entries.get(step) {
+            match found(entries, step) {
                 None => return Ok(None),
                 Some(Value::Undeclared) => return Err(Fault::Undeclared(read.name.clone())),
                 Some(Value::Withheld) => return Err(Fault::Withheld),
@@ -302,8 +302,13 @@ fn arithmetic(operator: Binary, a: Decimal, b: Decimal) -> Result<Decimal, Fault
     .ok_or(Fault::Failed("the result is too large"))
 }
 
+/// What is not declared is filed under its folded name, so that no spelling of it passes for absent.
+fn found<'v>(entries: &'v Entries, key: &str) -> Option<&'v Value> {
+    entries.get(key).or_else(|| entries.get(&*fold(key)).filter(|one| matches!(one, Value::Undeclared)))
+}
+
 fn entry<'v>(entries: &'v Entries, key: &Arc<str>) -> Result<Option<&'v Value>, Fault> {
-    match entries.get(key) {
+    match found(entries, key) {
         Some(Value::Undeclared) => Err(Fault::Undeclared(key.clone())),
         Some(Value::Withheld) => Err(Fault::Withheld),
         found => Ok(found),

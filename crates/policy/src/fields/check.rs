@@ -84,7 +84,7 @@ impl<'w> Faults<'w> {
                 } else if closed {
                     self.refuse(&at.child(Step::Name(name)), "is not declared");
                 } else if *value != Json::Null {
-                    parsed.insert(name.as_str().into(), Value::Undeclared);
+                    parsed.insert(fold(name).into(), Value::Undeclared);
                 }
             }
         }

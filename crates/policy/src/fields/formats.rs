@@ -68,9 +68,11 @@ pub fn parse_url(text: &str) -> Result<Value, &'static str> {
     }
     let written =
         authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(authority, |(host, _)| host);
-    let host = Host::parse(written).map_err(|_| NOT_ABSOLUTE)?.to_string();
+    let host = Host::parse(written).map_err(|_| NOT_ABSOLUTE)?;
+    let is_disguised = matches!(host, Host::Ipv6(address) if address.to_ipv4_mapped().is_some());
+    let host = host.to_string();
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._:[]".contains(c);
-    if !host.eq_ignore_ascii_case(written) || !host.chars().all(is_plain) || host.ends_with("..") {
+    if is_disguised || !host.eq_ignore_ascii_case(written) || !host.chars().all(is_plain) || host.ends_with("..") {
         return Err("must spell its host plainly: in ASCII, unescaped, and an IP address in its usual form");
     }
     let decoded = decode(path, |_| true);

@@ -5,10 +5,11 @@ mod emails;
 mod formats;
 mod secrets;
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use assent_protocol::{Json, Object, names_a_credential};
+use assent_protocol::{Json, Object, fold, names_a_credential};
 use regex_automata::meta::Regex;
 use rust_decimal::Decimal;
 
@@ -71,10 +72,13 @@ impl Shape {
         self.fields.iter().map(member).collect()
     }
 
-    /// Those of `values` that any of the shapes declares, at every depth.
+    /// Those of `values` that any of the shapes declares, at every depth. One in another letter case stays, to be refused.
     pub fn declared(shapes: &[&Self], values: &Object) -> Object {
+        let fields = || shapes.iter().flat_map(|shape| &shape.fields);
+        let folded = LazyCell::new(|| fields().map(|(name, field)| (fold(name), field)).collect::<BTreeMap<_, _>>());
         let keep = |(name, value): (&String, &Json)| {
-            let field = shapes.iter().find_map(|shape| shape.fields.get(name.as_str()))?;
+            let field = shapes.iter().find_map(|shape| shape.fields.get(name.as_str()));
+            let field = field.or_else(|| folded.get(&*fold(name)).copied())?;
             Some((name.clone(), field.kind.declared(value)))
         };
         values.iter().filter_map(keep).collect()

@@ -57,8 +57,18 @@ fn masked(name: &str, fields: &[&Field], value: &Json) -> Option<Json> {
             };
             (!changed.is_empty()).then(|| Json::Object(object.clone().into_iter().chain(changed).collect()))
         }
+        Json::String(text) if said.is_none() => without_password(text).map(Json::String),
         _ => None,
     }
+}
+
+/// Of a URL that has one before its host.
+fn without_password(text: &str) -> Option<String> {
+    let (scheme, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '+')?);
+    let rest = rest.strip_prefix("://")?;
+    let authority = rest.split(|c: char| "/\\?#".contains(c) || c.is_whitespace()).next()?;
+    let (credentials, host) = rest.split_at(authority.rfind('@')?);
+    Some(format!("{scheme}://{}:{MASK}{host}", credentials.split_once(':')?.0))
 }
 
 impl Shape {

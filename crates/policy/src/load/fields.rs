@@ -87,13 +87,15 @@ impl Loader<'_> {
         })
     }
 
-    /// A pattern with no anchor of its own has to match the whole value.
+    /// A pattern with no anchor of its own has to match the whole value. An anchor holds for all its alternatives.
     fn pattern(&self, node: &Node) -> Option<Arc<regex_automata::meta::Regex>> {
         let pattern = node.text(self.report)?;
-        let is_anchored = pattern.starts_with('^') || pattern.ends_with('$') && !pattern.ends_with("\\$");
-        let whole =
-            |as_written| if is_anchored { Ok(as_written) } else { self.patterns.regex(&format!("^(?:{pattern})$")) };
-        let regex = self.patterns.regex(pattern).and_then(whole);
+        let anchored = match (pattern.starts_with('^'), pattern.ends_with('$') && !pattern.ends_with("\\$")) {
+            (true, false) => format!("^(?:{pattern})"),
+            (false, true) => format!("(?:{pattern})$"),
+            _ => format!("^(?:{pattern})$"),
+        };
+        let regex = self.patterns.regex(pattern).and_then(|_| self.patterns.regex(&anchored));
         regex
             .map_err(|why| self.report.error(node.span.clone(), why, "correct it; single quotes keep backslashes"))
             .ok()

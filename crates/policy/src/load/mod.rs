@@ -8,6 +8,7 @@ mod meters;
 mod rewrites;
 mod rules;
 mod scopes;
+mod spelling;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -174,8 +175,9 @@ impl<'a> Loader<'a> {
         self.policy.own_rules = self.policy.rules.len();
         pack_rules.iter().for_each(|rule| self.rule(rule, true, &mut HashSet::new()));
 
-        // Warnings about a policy with errors would mostly be echoes of them.
+        // What is found in a policy with errors would mostly be echoes of them.
         if report.error_count() == 0 {
+            self.check_spelling(&top);
             self.lint(&top);
         }
         self.policy

@@ -52,6 +52,8 @@ fn a_pattern_without_anchors_covers_the_whole_string() {
         "true",
         &[(Code::Allowed, &["TX-12"]), (Code::InvalidContext, &["aTX-1", "TX-1\n", "TX-123"])],
     );
+    let either = [(Code::Allowed, &["main", "dev"][..]), (Code::InvalidContext, &["main; x", "x dev"])];
+    texts("{type: string, pattern: '^main|dev$'}", "true", &either);
     texts("{type: string, pattern: '^TX-'}", "true", &[(Code::Allowed, &["TX-any"]), (Code::InvalidContext, &["a"])]);
 }
 
@@ -133,7 +135,13 @@ fn url_host_confusion() {
             ),
             (
                 Code::InvalidContext,
-                &["https://0x7f.1/", "https://ｄocs.test/", "https://docs.test/a/%2e%2e/admin", "file:///a"],
+                &[
+                    "https://0x7f.1/",
+                    "https://[::ffff:7f00:1]/",
+                    "https://ｄocs.test/",
+                    "https://docs.test/a/%2e%2e/admin",
+                    "file:///a",
+                ],
             ),
         ],
     );
@@ -197,4 +205,12 @@ fn a_secret_is_masked_whatever_is_wrong_with_the_call() {
     let unmarked = load(&allowing("{token: {type: string, secret: false}, max_tokens: integer}", "true"));
     let prepared = prepare(&unmarked, "t", r#"{"token": "USDC", "max_tokens": 5}"#);
     assert_eq!(prepared.parameters().to_object(), prepared.call().parameters);
+}
+
+#[test]
+fn a_password_in_a_url_is_masked_and_the_rest_is_not() {
+    let sent = r#"{"to": "postgres://u:p@ss@db.test/x?a=b@c", "plain": "https://docs.test/a:b@c"}"#;
+    let prepared = prepare(&load(""), "t", sent);
+    let shown = Json::Object(prepared.parameters().to_object()).to_string();
+    assert_eq!(shown, r#"{"plain":"https://docs.test/a:b@c","to":"postgres://u:[secret]@db.test/x?a=b@c"}"#);
 }

@@ -6,6 +6,8 @@ mod loading;
 mod meters;
 mod properties;
 mod risk;
+mod spelling;
+mod users;
 
 use std::sync::Arc;
 
