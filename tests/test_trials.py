@@ -121,3 +121,14 @@ def test_a_past_decision_is_explained_by_the_policy_agent_and_readings_of_its_mo
     assert [rule["result"] for rule in explained["rules"]] == ["matched"] * 3
     assert explained["rules"][2]["values"]["meters.customer_reads"] == 1
     assert "meters.customer_reads = 1" in tenant.cli("explain", refused["decision_id"]).stdout
+
+
+def test_a_shadow_stores_no_amount_that_the_live_policy_keeps_secret(tenant):
+    policy = (
+        "actions: {pay: {params: {salary: {type: number, secret: %s}}}}\nrules: [{id: a, action: pay, effect: allow}]\n"
+    )
+    tenant.set_policy(policy % "true")
+    meter = "meters: [{id: paid, action: pay, add: params.salary, release: on_error}]"
+    ok(tenant.admin("PUT", "/policy/shadow", content=policy % "false" + meter))
+    tenant.resolve("pay", {"salary": 987654321})
+    assert "987654321" not in tenant.cli("log", "export").stdout

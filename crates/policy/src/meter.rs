@@ -73,6 +73,12 @@ impl Meter {
         self.releases_on_error || self.counts_tokens()
     }
 
+    /// Whether what it adds comes from the value of that name, such as `params.salary`, or from inside it.
+    pub fn adds_from(&self, name: &str) -> bool {
+        let mut reads = self.add.iter().flat_map(|add| &add.reads);
+        reads.any(|read| read.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
+    }
+
     fn counts_tokens(&self) -> bool {
         self.add.as_ref().is_some_and(|add| add.is_just(Root::Tokens))
     }

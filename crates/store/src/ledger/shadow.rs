@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use assent_policy::Prepared;
+use assent_policy::{Meter, Prepared};
 use assent_protocol::{Call, Charge, DecisionRecord, Object, Observed, Shadowed};
 use jiff::Timestamp;
 
@@ -42,9 +42,13 @@ impl Shadow {
             else {
                 continue;
             };
+            // What the live policy keeps secret is stored nowhere, not even as an amount.
+            let adds_withheld =
+                |meter: &&Meter| record.withheld.iter().any(|name| name != "facts" && meter.adds_from(name));
+            let Some(meter) = policy.meter(&key.meter).filter(|meter| !adds_withheld(meter)) else { continue };
             tally.charge(amount, record.time, key.window);
             cells.set_tally(cell, tally, key.window, None);
-            if policy.meter(&key.meter).is_some_and(|meter| meter.heeds_outcomes()) {
+            if meter.heeds_outcomes() {
                 record.shadow_charges.push(Charge {
                     meter: key.meter.clone(),
                     key: hex::encode(&cell.0),
