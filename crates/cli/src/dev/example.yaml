@@ -4,6 +4,7 @@ roles:
 
 actions:
   refund.execute:
+    risk: {verb: send}
     params:
       amount: {type: number, min: 0.01}
       note: {type: string, optional: true}

@@ -46,7 +46,9 @@ pub async fn backtest(path: &Path, since: Option<Timestamp>, strict: bool, out: 
         } else {
             String::new()
         };
-        [describe(changes), vec![format!("{changed} of {replayed} verdicts would change.{unknown}")]].concat()
+        let is_cut_short = log.first > 0 && log.seq.is_none_or(|from| from <= log.first);
+        let pruned = if is_cut_short { " Older records have been pruned, and were not replayed." } else { "" };
+        [describe(changes), vec![format!("{changed} of {replayed} verdicts would change.{unknown}{pruned}")]].concat()
     })?;
     if result.changed > 0 || strict && result.unknown > 0 { Err(Reported.into()) } else { Ok(()) }
 }
