@@ -8,7 +8,7 @@ use crate::Span;
 const MOST: usize = 1000;
 const MOST_LISTED: usize = 12;
 const MOST_COMPARED: usize = 2000;
-/// About a line, in characters.
+/// About a line, in bytes.
 const NEARBY: usize = 80;
 
 /// The faults found in one file.
@@ -54,10 +54,11 @@ impl<'a> Report<'a> {
         None
     }
 
-    /// A syntax error. Text pasted from a page often holds spaces that only look like one, and parsers stumble later.
+    /// A syntax error. Text pasted from a page often holds spaces that only look like one, and parsers stumble nearby.
     pub fn unreadable<T>(&self, span: Span, message: String, suggestion: &str) -> Option<T> {
-        let mut nearby = self.source[..self.source.ceil_char_boundary(span.end)].char_indices().rev().take(NEARBY);
-        match nearby.find(|(_, c)| c.is_whitespace() && !c.is_ascii()) {
+        let start = self.source.floor_char_boundary(span.start.saturating_sub(NEARBY));
+        let nearby = self.source.get(start..).unwrap_or_default().char_indices().take(2 * NEARBY);
+        match nearby.map(|(at, c)| (start + at, c)).find(|(_, c)| c.is_whitespace() && !c.is_ascii()) {
             Some((at, c)) => {
                 self.fail(at..at, message, format!("this is U+{:04X}, not a plain space: type it again", u32::from(c)))
             }

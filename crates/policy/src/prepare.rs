@@ -201,8 +201,8 @@ fn admit(inputs: &Inputs, setting: &Setting, found: &Found<Entry>) -> Result<(),
         Some((goal, Some(actions))) if !covers(actions) => {
             (Code::GoalMismatch, format!("The action is outside the goal {}.", quoted(goal)))
         }
-        _ if call.action.trim() != call.action || call.action.contains(char::is_control) => {
-            (Code::UnknownAction, "The action has a control character, or white space at an end.".into())
+        _ if call.action.trim() != call.action || call.action.contains('\0') => {
+            (Code::UnknownAction, "The action has white space at an end, or a NUL, which some tools drop.".into())
         }
         _ if !found.is_named && !found.miscased.is_empty() => {
             (Code::UnknownAction, "The action differs from one in the policy only by letter case.".into())

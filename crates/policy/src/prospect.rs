@@ -24,9 +24,15 @@ impl Policy {
             |root| is_of_the_action(root) || root == Root::BlastRadius && impact.blast_radius == BlastRadius::Systemic;
         let is_typical =
             |root| is_of_the_action(root) || matches!(root, Root::BlastRadius | Root::Count | Root::Protected);
+        // A user can bring roles that the agent lacks.
+        let is_out_of_scope = prepared.refusal.as_ref().is_some_and(|refusal| refusal.code == Code::OutOfScope);
+        let is_open_to_users =
+            prepared.is_granted && !is_out_of_scope && self.issuers.iter().any(|issuer| issuer.roles.is_some());
         Prospect {
             action,
-            possible: setting.mode == Mode::Observe || prepared.foresee(is_settled, now) != Some(Verdict::Deny),
+            possible: setting.mode == Mode::Observe
+                || is_open_to_users
+                || prepared.foresee(is_settled, now) != Some(Verdict::Deny),
             verdict: prepared.foresee(is_typical, now),
             impact,
         }

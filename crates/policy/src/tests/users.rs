@@ -70,3 +70,14 @@ fn an_issuer_and_its_claims_are_checked_at_load() {
         assert!(found[0].message.contains(cause), "{found:?}");
     }
 }
+
+#[test]
+fn a_tool_that_a_users_role_could_open_is_not_hidden() {
+    let is_possible = |policy: &str, action: &str| {
+        let offer = assent_protocol::Offer { action: action.into(), annotations: Default::default() };
+        load(policy).prospect(offer, &setting(r#"{"id": "a"}"#), NOW).possible
+    };
+    assert!(is_possible(POLICY, "pay"));
+    assert!(!is_possible(POLICY, "other"));
+    assert!(!is_possible(&POLICY.replace("roles: realm.roles, ", ""), "pay"));
+}
