@@ -13,7 +13,7 @@ from subprocess import DEVNULL
 import assent
 import jwt
 import pages
-from harness import ASSENT, ok
+from harness import ASSENT, Provider, ok
 from harness.process import environment
 from servers import Assent, Opa, in_turns, on_the_servers_core, peak_memory
 from workload import Workload
@@ -66,11 +66,11 @@ def meters(seconds):
     workload = Workload(1000)
     workload.calls = [call for call in workload.calls if workload.allows(call)]
     meter = 'meters: [{id: spent, action: "*", add: params.amount, window: 24h, max: 1e18, per: [%s]}]'
-    with Assent(workload, meters=meter % "agent.id") as metered, Assent(workload) as plain:
+    with Assent(workload, more=meter % "agent.id") as metered, Assent(workload) as plain:
         metered_busy, plain_busy = in_turns([metered, plain], seconds)
         yield "CPU with a meter charged on every call, against none", against(metered_busy.cpu, plain_busy.cpu), "1.3×"
 
-    with Assent(workload, meters=meter % "resource") as keyed:
+    with Assent(workload, more=meter % "resource") as keyed:
         few, small = in_turns([keyed], seconds)[0], keyed.memory()
         while (keys := keyed.count("cells")) < 1_000_000:
             fresh = keyed.load(10, fresh_from=keys)
@@ -78,6 +78,18 @@ def meters(seconds):
         yield "CPU with a million meter keys stored, against 2,000", against(many.cpu, few.cpu), "1×"
         yield "memory with a million meter keys, against 2,000", against(keyed.memory(), small, "MiB"), "bounded"
         yield "CPU when every call makes a new meter key", f"{fresh.cpu:.0f} µs", ""
+
+
+def users(seconds):
+    workload = Workload(1000)
+    with Provider("RS256") as idp:
+        issuers = f"issuers: {{idp: {{url: '{idp.url}', audience: assent, roles: groups, claims: {{email: string}}}}}}"
+        with Assent(workload, more=issuers, ALLOW_PRIVATE_URLS="true") as known, Assent(workload) as plain:
+            tokens = [idp.token(f"u{n}", email=f"u{n}@example.com", groups=["staff"]) for n in range(100)]
+            for number, (_, content) in enumerate(known.requests):
+                content["context"]["user_token"] = tokens[number % len(tokens)]
+            known_busy, plain_busy = in_turns([known, plain], seconds)
+            yield "CPU with a repeated user token, against none", against(known_busy.cpu, plain_busy.cpu), "1.1×"
 
 
 def records(seconds):
@@ -185,7 +197,7 @@ def interfaces(_):
             yield f"Python `authorize` with {name}", f"{took * 1000:.1f} ms", ""
 
 
-SECTIONS = {section.__name__: section for section in (peers, rules, tenants, meters, records, interfaces)}
+SECTIONS = {section.__name__: section for section in (peers, rules, tenants, meters, users, records, interfaces)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()

@@ -60,7 +60,7 @@ class Postgres:
         return self.start()
 
     def __exit__(self, *_):
-        self.stop()
+        self.stop(signal.SIGQUIT)
         shutil.rmtree(self.folder)
 
     def start(self):
@@ -81,8 +81,8 @@ class Postgres:
         eventually(answers, 60)
         return self
 
-    def stop(self):
-        self.process.send_signal(signal.SIGINT)
+    def stop(self, how=signal.SIGINT):
+        self.process.send_signal(how)
         self.process.wait()
 
     def pids(self):
