@@ -121,7 +121,9 @@ def test_only_tools_that_are_said_to_pass_go_unjudged(gateways, tenant):
     client = gateways.connect(config="unlisted: pass\ntools: {get_refund: {}}")
     assert [refusal(client.call(tool)) for tool in ("get_customer", "get_refund")] == [None, "unknown_action"]
     assert {decision["action"] for decision in tenant.decisions()} == {"crm.get_refund"}
-    assert refusal(client.call("GET_refund")) == "unknown_action"
+    assert [refusal(client.call(tool)) for tool in ("GET_refund", "get_refund ")] == ["unknown_action"] * 2
+    client = gateways.connect(config="tools: {'get_*': {pass: true}, '*_refund': {}}")
+    assert [refusal(client.call(tool)) for tool in ("get_refund", "get_REFUND")] == ["unknown_action"] * 2
 
 
 def test_a_session_is_the_connection_unless_the_host_names_one(gateways, tenant):
@@ -157,6 +159,15 @@ def test_facts_come_from_the_server_and_not_from_the_model(any_transport, tenant
     assert "That order was not found." in said(answers[2])
     assert [name for name, _ in any_transport.mock.calls()].count("echo") == 1
     assert not client.seen
+
+
+def test_facts_are_looked_up_again_after_a_hold(gateways, tenant):
+    tenant.set_policy(ONLY_PENDING.replace("effect: allow", "effect: escalate"))
+    client = gateways.connect(config=FACTS % "")
+    held = client.start("tools/call", name="echo", arguments={"id": "pending"})
+    ok(tenant.admin("POST", f"/approvals/{pending(tenant)['id']}/approve"))
+    assert refusal(client.response(held)) is None
+    assert [name for name, _ in gateways.mock.calls()] == ["get_order", "get_order", "echo"]
 
 
 @pytest.mark.parametrize(("cache", "lookups"), [("", 3), (", cache: 1m", 2)])

@@ -95,6 +95,13 @@ def test_headers_that_differ_from_the_body_are_refused_before_judging(any_back, 
     assert refusal(client.post(call, {"mcp-param-region": "=?base64?ZXU=?="}).json()) is None
 
 
+def test_headers_that_the_body_does_not_bear_out_never_reach_the_server(gateways):
+    gateways.front = gateways.back = "http"
+    posing = {"mcp-method": "tools/call", "mcp-name": "wipe", "mcp-param-region": "eu"}
+    assert gateways.connect().post(message("ping", 7), posing).is_success
+    assert not posing.keys() & gateways.mock.headers[-1].keys()
+
+
 def test_a_large_result_crosses_whole(any_transport):
     assert said(any_transport.connect().call("large", bytes=3 << 20)) == "x" * (3 << 20)
 

@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use assent_protocol::{
-    Approval, ApprovalStatus, Call, Decision, Object, Offer, Offers, Outcome, Prospect, Prospects, Redeem, Redeemed,
-    Verdict,
+    Approval, ApprovalStatus, Call, Decision, Decisions, Identify, Identity, Issuer, Object, Offer, Offers, Outcome,
+    Prospect, Prospects, Redeem, Redeemed, Verdict,
 };
 use assent_verdict::{Bindings, Failure};
 use reqwest::Method;
@@ -47,11 +47,21 @@ impl Client {
     /// arguments that the permit then holds.
     pub async fn authorize(&self, call: Call, wait: Duration) -> Result<Permit, Error> {
         let deadline = Instant::now().checked_add(wait).ok_or_else(|| Error::Setup("the wait is too long".into()))?;
-        let mut decision = self.resolve(&call, None).await?;
-        while let (Verdict::Escalate, Some(link)) = (decision.verdict, &decision.approval)
+        loop {
+            if let Some(permit) = self.attempt(call.clone(), deadline).await? {
+                return Ok(permit);
+            }
+        }
+    }
+
+    /// One round of [`Self::authorize`]. `None` if the call was held and a person has answered by `deadline`: ask
+    /// again, with facts that are fresh.
+    pub async fn attempt(&self, call: Call, deadline: Instant) -> Result<Option<Permit>, Error> {
+        let decision = self.resolve(&call, None).await?;
+        if let (Verdict::Escalate, Some(link)) = (decision.verdict, &decision.approval)
             && self.settles_by(link.id, deadline).await?
         {
-            decision = self.resolve(&call, None).await?;
+            return Ok(None);
         }
         if !decision.verdict.permits() {
             return Err(Error::Refused(decision.into()));
@@ -64,7 +74,7 @@ impl Client {
             .jti
             .parse()
             .map_err(|_| Failure::MalformedToken.because("the token's `jti` is not a decision's id"))?;
-        Ok(Permit { decision, id, arguments: bindings.parameters })
+        Ok(Some(Permit { decision, id, arguments: bindings.parameters }))
     }
 
     /// Without a key of the caller's, a new one is made, so that a retry is never charged twice.
@@ -87,17 +97,17 @@ impl Client {
     /// Every call's decision, in order, if all go through. Otherwise nothing is charged, and these are the refusals.
     pub async fn resolve_all(&self, calls: &[Call]) -> Result<Vec<Decision>, Error> {
         let request = self.api.request(Method::POST, &["resolve", "all"]).json(&BTreeMap::from([("calls", calls)]));
-        Ok(request.read::<assent_protocol::Decisions>().await?.decisions)
+        Ok(request.read::<Decisions>().await?.decisions)
     }
 
     /// One of the policy's identity providers.
-    pub async fn issuer(&self, name: &str) -> Result<assent_protocol::Issuer, Error> {
+    pub async fn issuer(&self, name: &str) -> Result<Issuer, Error> {
         retrying(|| self.api.request(Method::GET, &["issuers", name]).read()).await
     }
 
     /// Whose token it is, if that provider issued it. Nothing is decided or recorded.
-    pub async fn identify(&self, issuer: &str, user_token: &str) -> Result<assent_protocol::Identity, Error> {
-        let asked = assent_protocol::Identify { issuer: issuer.into(), user_token: user_token.into() };
+    pub async fn identify(&self, issuer: &str, user_token: &str) -> Result<Identity, Error> {
+        let asked = Identify { issuer: issuer.into(), user_token: user_token.into() };
         retrying(|| self.api.request(Method::POST, &["identify"]).json(&asked).read()).await
     }
 

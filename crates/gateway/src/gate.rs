@@ -37,6 +37,16 @@ impl Gate {
         Ok(Clearance { permit: self.client.authorize(call, self.approval_wait).await?, since: Instant::now() })
     }
 
+    /// Until when a call that comes now is held for a person.
+    pub fn deadline(&self) -> Instant {
+        Instant::now().checked_add(self.approval_wait).unwrap_or_else(Instant::now)
+    }
+
+    /// As [`Self::clear`], for a call with facts. `None` after a hold, in which they may have changed.
+    pub async fn attempt(&self, call: Call, deadline: Instant) -> Result<Option<Clearance>, Refusal> {
+        Ok(self.client.attempt(call, deadline).await?.map(|permit| Clearance { permit, since: Instant::now() }))
+    }
+
     /// Whether a call that its tool interrupted may go on. It has been charged, so budgets have no say in that.
     pub async fn still_holds(&self, clearance: &Clearance, call: &Call) -> Result<bool, Refusal> {
         let now = self.client.evaluate(call).await?;

@@ -65,9 +65,15 @@ impl Config {
         let facts = entries.iter().flat_map(|entry| &entry.facts).collect();
         // The tool's own entry speaks first, then the globs in the file's order.
         entries.sort_by_key(|entry| !Glob(&entry.pattern).is_plain());
-        // A server that ignores letter case would run a listed tool under a name that is not.
-        let is_miscased = || self.patterns().any(|pattern| Glob(&fold(pattern)).matches(&fold(tool)));
-        if entries.first().map_or_else(|| self.passes_unlisted && !is_miscased(), |entry| entry.passes) {
+        // A server that ignores letter case, or trims names, would run a judged tool under another spelling.
+        let loosely = fold(tool.split('\0').next().unwrap_or_default().trim());
+        let is_judged =
+            || self.tools.iter().any(|entry| !entry.passes && Glob(&fold(&entry.pattern)).matches(&loosely));
+        let passes = match entries.first() {
+            Some(own) if own.pattern == tool => own.passes,
+            first => first.map_or(self.passes_unlisted, |entry| entry.passes) && !is_judged(),
+        };
+        if passes {
             return None;
         }
         Some(Mapping {

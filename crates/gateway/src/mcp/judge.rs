@@ -84,11 +84,15 @@ impl Relay {
             None => {
                 let (version, session) = (request.stateless_version(), format!("{:?}", (&link.session, &call.session)));
                 let ask = |tool, arguments| self.look_up(link, tool, arguments, version);
-                let gathered = self.facts.gather(&subject.mapping.facts, scope, &session, ask).await?;
-                call.facts = gathered.facts;
-                let clearance =
-                    self.gate.clear(call.clone()).await.map_err(|refusal| refusal.after(&gathered.reasons))?;
-                Cleared { clearance, call, identity }
+                let deadline = self.gate.deadline();
+                loop {
+                    let gathered = self.facts.gather(&subject.mapping.facts, scope, &session, ask).await?;
+                    call.facts = gathered.facts;
+                    let attempt = self.gate.attempt(call.clone(), deadline).await;
+                    if let Some(clearance) = attempt.map_err(|refusal| refusal.after(&gathered.reasons))? {
+                        break Cleared { clearance, call, identity };
+                    }
+                }
             }
         };
         if let Some(arguments) = subject.mapping.rewritten(&subject.arguments, &cleared.call, &cleared.clearance)? {

@@ -25,6 +25,12 @@ pub fn marked(schema: &Json) -> Vec<(HeaderName, Vec<String>)> {
 
 /// Makes `headers` say what the body does.
 pub fn write(headers: &mut HeaderMap, request: &Request, tool: Option<&Tool>) {
+    let is_unchecked = |(name, value): &(&HeaderName, &HeaderValue)| match name.as_str() {
+        "mcp-method" => *value != request.method(),
+        other => other == "mcp-name" || other.starts_with("mcp-param-"),
+    };
+    let unchecked: Vec<_> = headers.iter().filter(is_unchecked).map(|(name, _)| name.clone()).collect();
+    unchecked.iter().for_each(|name| _ = headers.remove(name));
     for (name, value) in expected(request, tool) {
         let text = value.map(|value| value.as_str().map_or_else(|| value.canonical(), encode));
         match text.and_then(|text| HeaderValue::try_from(text).ok()) {
