@@ -215,15 +215,35 @@ def test_servers_that_wrapping_would_break_or_expose_are_left_with_a_reason(home
         signs_in={"url": "https://crm.test/mcp"},
         old={"type": "sse", "url": "http://localhost:9/sse"},
         keyed={"url": f"http://localhost:9/mcp?key={SECRET}"},
+        password={"url": f"http://:{SECRET}@localhost:9/mcp"},
+        placeholder={"url": "http://localhost:9/${env:KEY}/mcp"},
+        own_wrapper={"command": "with-secrets", "args": ["proxy", "mcp", "--name", "a", "--", "x"]},
+        own_key={"command": ASSENT, "args": ["proxy", "mcp", "--name", "a", "--env-file", "mine", "--", "x"]},
         one_line={"command": "npx -y crm"},
         advisor={"command": "assent", "args": ["mcp"]},
         odd={"command": "x", "args": "y"},
     )
     plan = json.JSONDecoder().raw_decode(home.run("setup", "--yes", "--json"))[0]
-    assert [(server["step"], bool(server["why"])) for server in plan[0]["servers"]] == [("leave", True)] * 6
+    assert [(server["step"], bool(server["why"])) for server in plan[0]["servers"]] == [("leave", True)] * 10
     assert home.servers() == servers
     home.run("setup", "--yes", "--any-url")
     assert [name for name, entry in home.servers().items() if entry != servers[name]] == ["signs_in"]
+
+
+def test_dotted_headers_are_not_mangled(home):
+    entry = '[mcp_servers.crm]\nurl = "http://localhost:9"\nhttp_headers.A = "1"\nhttp_headers.B = "2"\n'
+    home.write(files := {".codex/config.toml": entry})
+    assert "dotted" in home.run("setup", "--yes")
+    assert home.read(*files) == files
+
+
+def test_the_key_file_changes_only_on_request_and_the_old_one_is_kept(home, data_home):
+    home.servers(a={"command": "x"})
+    home.run("setup", "--yes")
+    first = (data_home / "assent/gateway.env").read_text()
+    assert "Nothing to change" in home.run("setup", "--yes", env={})
+    assert "ASSENT_TENANT=other" in home.run("setup", "--yes", env=home.tenant.env | {"ASSENT_TENANT": "other"})
+    assert [path.read_text() for path in data_home.glob("assent/backups/*/gateway.env")] == [first]
 
 
 def test_entries_that_share_an_anchor_are_not_mangled(home):

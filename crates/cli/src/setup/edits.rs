@@ -24,6 +24,11 @@ impl<'a> Edits<'a> {
         self.changes.push((key.span.clone(), self.key(name)));
     }
 
+    /// Whether the key is the start of a longer one, as TOML's `a.b = 1`.
+    pub fn is_dotted(&self, key: &Node) -> bool {
+        self.source.get(key.span.end..).is_some_and(|rest| rest.trim_start().starts_with('.'))
+    }
+
     /// Puts `items` in the place of the first `count` of the list `args`, which is made beside `anchor` if need be.
     pub fn splice_args(&mut self, entry: &Node, anchor: &(Node, Node), count: usize, items: &[String]) -> Option<()> {
         let items: Vec<_> = items.iter().map(|item| string(item)).collect();

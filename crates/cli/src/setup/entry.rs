@@ -85,6 +85,9 @@ impl<'a> Entry<'a> {
         if launch.is_gateway() {
             return launch.repoint(gateway, edits);
         }
+        if launch.args.windows(2).any(|pair| pair == ["proxy", "mcp"]) {
+            return Step::Left("it seems to start the gateway through a command of yours");
+        }
         if launch.is_advisor() {
             return Step::Left("it is Assent's own advisor");
         }
@@ -139,8 +142,11 @@ impl<'a> Entry<'a> {
         if BEYOND_HEADERS.iter().any(|key| self.node.get(key).is_some()) {
             return Step::Left("the client does more for it than send fixed headers");
         }
-        if parsed.is_none_or(|url| url.query().is_some() || !url.username().is_empty()) {
+        if url.contains(['?', '@', '$', '{']) || parsed.is_none() {
             return Step::Left("its URL may hold a secret, which a list of processes would show");
+        }
+        if names.len() > 1 && headers.is_some_and(|(key, _)| edits.is_dotted(key)) {
+            return Step::Left("its headers are dotted keys: write them as one table");
         }
         if !is_local && names.is_empty() && !gateway.takes_any_url {
             return Step::Left(
@@ -173,7 +179,7 @@ impl<'a> Entry<'a> {
 
 impl<'a> Launch<'a> {
     pub fn is_gateway(&self) -> bool {
-        self.args.starts_with(&["proxy", "mcp"]) && (self.is_assent() || self.args.get(2) == Some(&"--name"))
+        self.args.starts_with(&["proxy", "mcp"]) && self.is_assent()
     }
 
     pub fn is_advisor(&self) -> bool {
@@ -182,6 +188,7 @@ impl<'a> Launch<'a> {
 
     fn is_assent(&self) -> bool {
         self.command.rsplit('/').next().is_some_and(|name| name.starts_with("assent"))
+            || std::env::current_exe().is_ok_and(|own| own == std::path::Path::new(self.command))
     }
 
     fn position(&self, flag: &str) -> Option<usize> {
@@ -201,12 +208,13 @@ impl<'a> Launch<'a> {
 
     fn repoint(&self, gateway: &Gateway, edits: &mut Edits) -> Step {
         const BEFORE: usize = ["proxy", "mcp", "--name", "NAME"].len();
-        let mut step = Step::Unchanged;
+        let stands = |flags: &&Vec<String>| self.args.iter().skip(BEFORE).take(flags.len()).eq(flags.iter());
+        let is_ours = gateway.replaces.iter().chain([&gateway.credentials]).any(|flags| stands(&flags));
+        let mut step = if is_ours { Step::Unchanged } else { Step::Left("it is wrapped, and keeps a key of its own") };
         if self.command != gateway.binary {
             edits.set(&self.program.1, &gateway.binary);
             step = Step::Changed("update");
         }
-        let stands = |flags: &&Vec<String>| self.args.iter().skip(BEFORE).take(flags.len()).eq(flags.iter());
         if let Some(old) = gateway.replaces.iter().find(stands).filter(|old| **old != gateway.credentials) {
             let flags: Vec<_> =
                 self.args.iter().take(BEFORE).map(|arg| (*arg).to_owned()).chain(gateway.credentials.clone()).collect();

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use assent_document::Node;
-use assent_protocol::quoted;
+use assent_protocol::{printable, quoted};
 use serde::Serialize;
 
 use crate::output::Output;
@@ -65,9 +65,13 @@ pub fn run(args: Args, out: Output) -> Result<()> {
     let plans: Vec<_> = clients::find()?.iter().map(|file| Plan::of(file, gateway.as_ref())).collect();
     out.show(&plans, |plans| describe(plans, gateway.as_ref()))?;
     let key_path = key_path()?;
-    let key_file = key_file.filter(|text| std::fs::read_to_string(&key_path).ok().as_ref() != Some(text));
+    let old_key_file = std::fs::read_to_string(&key_path).ok();
+    let key_file = key_file.filter(|text| old_key_file.as_ref() != Some(text));
     let key_file = key_file.filter(|_| plans.iter().any(|plan| plan.servers.iter().any(|server| server.why.is_none())));
-    key_file.iter().for_each(|_| eprintln!("The agent's key goes to {}, which only you can read.", key_path.display()));
+    if let Some(text) = &key_file {
+        eprintln!("The agent's key goes to {}, which only you can read, with:", key_path.display());
+        text.lines().filter(|line| !line.starts_with(AGENT_KEY)).for_each(|line| eprintln!("  {}", printable(line)));
+    }
 
     let mut has_failed = plans.iter().any(|plan| plan.error.is_some());
     if key_file.is_none() && plans.iter().all(|plan| plan.change.is_none()) {
@@ -75,9 +79,12 @@ pub fn run(args: Args, out: Output) -> Result<()> {
     } else if args.dry_run || !(args.yes || confirm()?) {
         eprintln!("Nothing was changed.");
     } else {
-        key_file.iter().try_for_each(|text| files::write_private(&key_path, text.as_bytes()))?;
+        if let Some(text) = &key_file {
+            old_key_file.iter().try_for_each(|old| backups::keep(&key_path, old, text, false))?;
+            files::write_private(&key_path, text.as_bytes())?;
+        }
         for error in plans.iter().filter_map(|plan| plan.apply(!args.undo).err()) {
-            eprintln!("error: {}", assent_protocol::printable(&format!("{error:#}")));
+            eprintln!("error: {}", printable(&format!("{error:#}")));
             has_failed = true;
         }
         eprintln!("Backups are in {}. Restart your clients.", backups::folder()?.display());
@@ -106,6 +113,17 @@ fn gateway(args: &Args) -> Result<(Gateway, Option<String>)> {
             "no service to point the gateway at: start `assent dev`, set {URL}, {TENANT} and {AGENT_KEY}, or pass --env-file"
         )
     };
+    let binary = text(&std::env::current_exe()?)?;
+    let with = |credentials| Gateway {
+        binary,
+        credentials,
+        replaces: vec![own_file.clone(), local.clone()],
+        takes_any_url: args.any_url,
+    };
+    // A shell without the variables must not move servers from their tenant to the local instance.
+    if is_local && !args.credentials.dev && key_path()?.exists() {
+        return Ok((with(own_file.clone()), None));
+    }
     let variables = match args.credentials.read()?.or(of_environment) {
         Some(variables) => variables,
         None => dev::variables()?.with_context(missing)?,
@@ -120,8 +138,7 @@ fn gateway(args: &Args) -> Result<(Gateway, Option<String>)> {
         None if is_local && std::env::var_os("XDG_DATA_HOME").is_none() => (local.clone(), None),
         None => (own_file.clone(), Some(lines)),
     };
-    let binary = text(&std::env::current_exe()?)?;
-    Ok((Gateway { binary, credentials, replaces: vec![own_file, local], takes_any_url: args.any_url }, key_file))
+    Ok((with(credentials), key_file))
 }
 
 fn key_path() -> Result<PathBuf> {
@@ -185,7 +202,7 @@ fn rewrite(file: &ConfigFile, source: &str, gateway: Option<&Gateway>) -> Result
         file.syntax.parse(text).is_ok_and(is_alike)
     };
     let Some(text) = edits.apply().filter(leads_alike) else {
-        bail!("its servers cannot be changed one by one; if they share YAML anchors, write those out");
+        bail!("its servers cannot be changed one by one; write out YAML anchors and block scalars (`|`, `>`) in them");
     };
     Ok((servers, text))
 }
