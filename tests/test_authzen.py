@@ -60,7 +60,8 @@ meters: [{id: spent, add: params.amount, action: pay, max: 50}]
         answer = ask(ONE, asking("pay", subject), headers={"X-Request-ID": "r-1"})
         assert (ok(answer)["decision"], ok(answer)["context"]["code"]) == (False, "unknown_agent")
         assert answer.headers["x-request-id"] == "r-1"
-    assert problem(ask(ONE, {**asking(), "resource": {"id": "TX-1"}})) == (400, "invalid_request")
+    for wrong in {"resource": {"id": "TX-1"}}, {"context": [{"user_token": "x"}]}:
+        assert problem(ask(ONE, asking() | wrong)) == (400, "invalid_request")
 
 
 @pytest.mark.parametrize(

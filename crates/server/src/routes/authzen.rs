@@ -143,6 +143,9 @@ async fn evaluate(app: &App, tenant: &Tenant, request: &Object) -> Result<Evalua
 }
 
 fn call(request: &Object, limits: &Limits) -> Result<Call> {
+    if request.get("context").is_some_and(|context| !matches!(context, Value::Object(_) | Value::Null)) {
+        return Err(malformed("`context` must be an object"));
+    }
     let mut facts = match at(request, "resource", "properties") {
         None => Object::new(),
         Some(Value::Object(properties)) => properties.clone(),

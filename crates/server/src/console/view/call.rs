@@ -25,7 +25,7 @@ fn value(json: &Json) -> Markup {
     html! {
         @match json {
             // In quotes where the text alone would look like a number, or like nothing.
-            Json::String(text) if text.is_empty() || text.trim() != text || Json::parse(text.as_bytes(), 1).is_ok() => {
+            Json::String(text) if text.trim() != text || is_numeral(text) || Json::parse(text.as_bytes(), 1).is_ok() => {
                 q.text { (lines(text)) }
             }
             Json::String(text) => span.text { (lines(text)) },
@@ -34,6 +34,11 @@ fn value(json: &Json) -> Markup {
             other => span.literal { (other) },
         }
     }
+}
+
+/// Also true of the empty text.
+fn is_numeral(text: &str) -> bool {
+    text.trim_start_matches(['+', '-']).chars().all(|c| c.is_ascii_digit() || ".,".contains(c))
 }
 
 pub fn impact(impact: &Impact) -> Markup {
