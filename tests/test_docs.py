@@ -25,7 +25,7 @@ def blocks(page):
 def test_a_newcomer_gets_a_verdict_and_guards_a_function(tmp_path, monkeypatch):
     (_, start), (_, set_up), (_, program), (_, policy) = blocks(ROOT / "README.md")[:4]
     install, load = set_up.splitlines()
-    assert start == "cargo run --release -- dev\n", "tests/run builds that, and Dev runs it"
+    assert start == "cargo run --release -- dev\n", "Dev runs that command"
     assert install.endswith("pip install ./crates/python"), "tests/run does that"
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("XDG_DATA_HOME")

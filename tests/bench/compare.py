@@ -94,7 +94,11 @@ def users(seconds):
 
 def records(seconds):
     workload = Workload(1000)
-    with Assent(workload) as full, Assent(workload) as empty, tempfile.TemporaryDirectory() as folder:
+    with (
+        Assent(workload, more="fallback: escalate") as full,
+        Assent(workload) as empty,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         for size in 200_000, 2_000_000:
             while (stored := full.count("records")) < size:
                 full.load(size // 200_000, fresh_from=stored)

@@ -8,9 +8,8 @@ from harness import ok
 
 
 def requests(tenant, policy, filters):
-    """A function that fetches each page, by its path. `policy` is live before and after."""
+    """A function that fetches each page, by its path. `policy` is live, and escalates what it does not name."""
     admin, (newest, *_) = Visitor(tenant), ok(tenant.admin("GET", "/decisions"))["items"]
-    tenant.set_policy(f"{policy}fallback: escalate\n")
     held, live = tenant.resolve("unnamed")["approval"]["id"], tenant.set_policy(policy)["version"]
     paths = ["overview", "overview?period=30d", "approvals", "approvals?show=all", f"approvals/{held}"]
     # The console's times are in UTC, and do not say so.
