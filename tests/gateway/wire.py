@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import queue
+import re
 import subprocess
 import sys
 import threading
@@ -144,7 +145,9 @@ class Listening:
     def __init__(self, command, env, log):
         with open(log, "w") as stderr:
             self.process = subprocess.Popen(command, env=environment(**env), stderr=stderr)
-        self.url = eventually(lambda: "/mcp\n" in log.read_text() and log.read_text().split()[4])
+        self.url = eventually(
+            lambda: re.match(r"The gateway is at \S+\n", log.read_text()) and log.read_text().split()[4]
+        )
 
     def close(self):
         self.process.terminate()

@@ -1,17 +1,30 @@
 //! Interceptors that need no code.
 //!
 //! A protocol's request becomes a call through its [`config::Mapping`] and facts. The [`Gate`] turns that call into a
-//! [`Clearance`] or a [`Refusal`], and takes the outcome. Only [`mcp`] knows a protocol.
+//! [`Clearance`] or a [`Refusal`], and takes the outcome. Only [`mcp`] and [`http`] know a protocol.
 
 pub mod config;
 mod facts;
 mod gate;
+mod guard;
+pub mod http;
+mod listen;
 pub mod mcp;
 mod recent;
 mod refusal;
 
 pub use gate::{Clearance, Gate};
+pub use guard::Access;
 pub use refusal::Refusal;
+
+/// How long the gateway waits for a server on its own account.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
+
+/// What went wrong at the bottom. It holds no URL, which may hold a secret.
+fn cause(error: &reqwest::Error) -> String {
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
 
 /// Tells whoever runs the gateway what a model is not told. Nobody may be listening.
 fn note(text: impl std::fmt::Display) {

@@ -18,7 +18,7 @@ use crate::{Reported, files};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Draft a policy from an MCP server's tools
+    /// Draft a policy from an MCP server's tools, or an OpenAPI document
     Init(Box<crate::proxy::Server>),
     /// Report every error and warning in a policy
     Validate {

@@ -13,7 +13,7 @@ use crate::output::Output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show each tool of an MCP server with its impact and verdict, and what is suspect about it
+    /// Show each tool of an MCP server or an OpenAPI document with its impact and verdict, and what is suspect about it
     Audit(Box<audit::Args>),
     /// List the tools that were called and judged at the floor, each with a mapping to paste
     Unmapped(unmapped::Args),

@@ -14,6 +14,7 @@ pub const CONFIG: &[&str] = &[
     "service_timeout",
     "message_mib",
     "token_env",
+    "auth",
     "origins",
     "tools",
     "pins",
@@ -42,6 +43,9 @@ fn read(root: &Node, report: &Report) -> Config {
         count @ 1..=2048 => Some((count as usize) << 20),
         _ => report.fail(node.span.clone(), "this limit is out of range", "write a number from 1 to 2048"),
     };
+    if keys.get("auth").is_some() {
+        keys.forbid("token_env", "cannot go with `auth`, as a client sends one token");
+    }
     let mut tools = Vec::new();
     for (pattern, _, node) in keys.entries("tools") {
         tools.push(entry(pattern, node, &tools, report));
@@ -58,6 +62,7 @@ fn read(root: &Node, report: &Report) -> Config {
         service_timeout: positive(&keys, "service_timeout", report).unwrap_or(default.service_timeout),
         message_bytes: keys.get("message_mib").and_then(mebibytes).unwrap_or(default.message_bytes),
         token_env: keys.text("token_env").map(str::to_owned),
+        auth: keys.text("auth").map(str::to_owned),
         origins: keys.items("origins").iter().filter_map(|node| origin(node, report)).collect(),
         pins: keys.entries("pins").filter_map(|(tool, _, node)| Some((tool.into(), digest(node, report)?))).collect(),
         passes_unlisted: unlisted.unwrap_or(false),

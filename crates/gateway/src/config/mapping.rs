@@ -61,7 +61,7 @@ impl Mapping<'_> {
             {
                 Ok(Some(arguments))
             }
-            _ => Err(Refusal::lasting("binding_mismatch", "The policy's changes to this call do not fit the tool.")),
+            _ => Err(Refusal::unfit()),
         }
     }
 

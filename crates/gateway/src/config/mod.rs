@@ -24,6 +24,8 @@ pub struct Config {
     pub message_bytes: usize,
     /// Names the variable that holds the bearer token which clients must send.
     pub token_env: Option<String>,
+    /// The policy's issuer whose tokens people must send.
+    pub auth: Option<String>,
     /// The web pages that may call, beside those on loopback.
     pub(crate) origins: Vec<String>,
     /// The digests of tools' definitions, by name.
@@ -99,6 +101,7 @@ impl Default for Config {
             service_timeout: Duration::from_secs(7),
             message_bytes: 64 << 20,
             token_env: None,
+            auth: None,
             origins: Vec::new(),
             pins: BTreeMap::new(),
             passes_unlisted: false,

@@ -35,6 +35,7 @@ pub fn schema() -> Value {
             "service_timeout": duration("How long each of three tries waits for the service; 7s by default."),
             "message_mib": {"type": "integer", "minimum": 1, "maximum": 2048, "description": "The largest message; 64 by default."},
             "token_env": of("string", "The variable that holds the bearer token which clients must send."),
+            "auth": of("string", "The policy's issuer whose tokens people must send."),
             "origins": {"type": ["array", "null"], "items": {"type": "string"}, "description": "Origins accepted beside loopback."},
             "tools": map("By name or glob.", tool),
             "pins": map("Written by `assent tools audit --pin`.", json!({"type": "string", "pattern": "^sha256:[0-9a-fA-F]{64}$"})),

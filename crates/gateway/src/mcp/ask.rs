@@ -1,6 +1,6 @@
 //! The gateway's own requests to the upstream, made on the client's connection.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use assent_protocol::{Json, Object};
 use futures_util::StreamExt;
@@ -12,9 +12,8 @@ use super::mirror;
 use super::reply::Reply;
 use super::request::{CAPABILITIES, Request, VERSION};
 use super::upstream::{Failure, Upstream};
-
-/// How long the gateway waits for a server on its own account.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+use crate::PATIENCE;
+use crate::guard::User;
 
 /// Starts the ids of the gateway's own requests.
 pub const OWN_ID: &str = "assent-own-";
@@ -27,9 +26,15 @@ pub struct Link {
     pub headers: Option<HeaderMap>,
     /// The MCP session, or the process. Sessionless HTTP has neither.
     pub session: Option<String>,
+    pub user: Option<Arc<User>>,
 }
 
 impl Link {
+    /// Equal for two links only if neither's requests need to be kept from the other.
+    pub fn party(&self) -> String {
+        format!("{:?}", (&self.session, self.user.as_deref().map(User::sub)))
+    }
+
     pub async fn send(&self, request: Request, tool: Option<&Tool>) -> Result<Reply, Failure> {
         let mut headers = self.headers.clone().unwrap_or_default();
         mirror::write(&mut headers, &request, tool);

@@ -108,7 +108,7 @@ impl Catalogue {
 /// Connects to a server as a client of its own, and calls none of its tools.
 pub async fn read_tools(target: &Target) -> Result<Vec<Tool>, Failure> {
     let (upstream, _) = target.connect()?;
-    let link = Link { upstream, headers: None, session: None };
+    let link = Link { upstream, headers: None, session: None, user: None };
     let client = Json::object([("name", "assent".into()), ("version", env!("CARGO_PKG_VERSION").into())]);
     let params =
         [("protocolVersion", NEWEST_HANDSHAKE.into()), ("capabilities", Json::object([])), ("clientInfo", client)];

@@ -41,7 +41,7 @@ impl Flights {
     }
 
     pub fn cancel_session(&self, link: &Link) {
-        let (prefix, open) = (format!("{:?} ", link.session), self.0.lock());
+        let (prefix, open) = (format!("{} ", link.party()), self.0.lock());
         open.iter().filter(|(key, _)| key.starts_with(&prefix)).for_each(|(_, (cancelled, _))| cancelled.cancel());
     }
 }
@@ -57,5 +57,5 @@ impl Drop for Flight {
 }
 
 pub fn key(link: &Link, id: &Json) -> String {
-    format!("{:?} {}", link.session, id.canonical())
+    format!("{} {}", link.party(), id.canonical())
 }

@@ -77,12 +77,14 @@ impl Relay {
             Some(template) => template.fill_text(scope).filter(|session| !session.is_empty()),
             None => link.session.clone(),
         };
-        let identity = format!("{:?}{}", (&link.session, request.method(), request.text("name")), call.canonical());
+        let identity = format!("{:?}{}", (link.party(), request.method(), request.text("name")), call.canonical());
+
+        call.user_token = link.user.as_ref().map(|user| user.token().into());
 
         let cleared = match self.continued(&identity, request).await? {
             Some(cleared) => cleared,
             None => {
-                let (version, session) = (request.stateless_version(), format!("{:?}", (&link.session, &call.session)));
+                let (version, session) = (request.stateless_version(), format!("{:?}", (link.party(), &call.session)));
                 let ask = |tool, arguments| self.look_up(link, tool, arguments, version);
                 let deadline = self.gate.deadline();
                 loop {

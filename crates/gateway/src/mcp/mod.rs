@@ -6,7 +6,6 @@
 mod ask;
 mod catalogue;
 mod flights;
-mod guard;
 pub mod http;
 mod judge;
 mod message;
@@ -15,6 +14,7 @@ mod raw;
 mod relay;
 mod reply;
 mod request;
+mod seal;
 mod sessions;
 mod sse;
 pub mod stdio;

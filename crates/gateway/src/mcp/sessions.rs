@@ -20,6 +20,7 @@ use super::relay::Relay;
 use super::reply::{Body, Event, Reply};
 use super::request::{CAPABILITIES, Request};
 use super::upstream::{BACKLOG, Child, Program, Upstream};
+use crate::guard::User;
 
 const MOST_SESSIONS: usize = 64;
 const IDLE_LIFETIME: Duration = Duration::from_secs(30 * 60);
@@ -42,13 +43,19 @@ impl Sessions {
         Self { program, open: Mutex::default(), shared: Mutex::default() }
     }
 
-    pub async fn post(&self, relay: &Arc<Relay>, headers: HeaderMap, request: Request) -> Reply {
+    pub async fn post(
+        &self,
+        relay: &Arc<Relay>,
+        headers: HeaderMap,
+        user: Option<Arc<User>>,
+        request: Request,
+    ) -> Reply {
         let (id, opens) = (request.message.request_id().cloned(), request.message.is("initialize"));
         let (child, session) = match self.child_for(&headers, &request) {
             Ok(found) => found,
             Err((status, code, why)) => return Reply::one(status, Message::error(id.as_ref(), code, &why)),
         };
-        let link = Link { upstream: Upstream::Child(child), headers: Some(headers), session: session.clone() };
+        let link = Link { upstream: Upstream::Child(child), headers: Some(headers), session: session.clone(), user };
         let mut reply = settle(relay.answer(link, request).await, session.is_none()).await;
         if let Some(session) = session.filter(|_| opens) {
             if matches!(&reply.body, Body::One(response) if response.get(&["error"]).is_some()) {
@@ -61,7 +68,13 @@ impl Sessions {
     }
 
     /// GET opens a session's stream, and DELETE ends the session.
-    pub async fn manage(&self, relay: &Arc<Relay>, method: Method, headers: HeaderMap) -> Reply {
+    pub async fn manage(
+        &self,
+        relay: &Arc<Relay>,
+        method: Method,
+        headers: HeaderMap,
+        user: Option<Arc<User>>,
+    ) -> Reply {
         if !headers.contains_key(SESSION_ID) {
             return Reply::new(StatusCode::METHOD_NOT_ALLOWED, Body::Empty);
         }
@@ -69,7 +82,8 @@ impl Sessions {
             Ok(found) => found,
             Err((status, code, why)) => return Reply::one(status, Message::error(None, code, &why)),
         };
-        let link = Link { upstream: Upstream::Child(child.clone()), headers: None, session: Some(session.clone()) };
+        let link =
+            Link { upstream: Upstream::Child(child.clone()), headers: None, session: Some(session.clone()), user };
         if method == Method::DELETE {
             relay.flights.cancel_session(&link);
             self.end(&session);

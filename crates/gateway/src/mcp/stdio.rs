@@ -24,7 +24,7 @@ const LAST_LINES: Duration = Duration::from_millis(300);
 /// Relays until the input ends or `stopping` is cancelled. It is a failure if the server stops first.
 pub async fn serve(relay: Arc<Relay>, target: Target, stopping: CancellationToken) -> Result<(), Failure> {
     let (upstream, mut unprompted) = target.connect()?;
-    let link = Link { upstream, headers: None, session: Some(crate::random_name()) };
+    let link = Link { upstream, headers: None, session: Some(crate::random_name()), user: None };
     let (mut input, (output, written), tasks) = (read(relay.config.message_bytes), write(), TaskTracker::new());
     let unprompted = Reply::events(stream::poll_fn(move |context| unprompted.poll_recv(context)).boxed());
     let listening = tokio::spawn(deliver(relay.unprompted(link.clone(), unprompted).await, output.clone()));

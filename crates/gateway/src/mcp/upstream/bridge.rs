@@ -12,7 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::remote::Bookmark;
 use super::{Failure, Remote};
-use crate::mcp::ask::PATIENCE;
+use crate::PATIENCE;
 use crate::mcp::message::{CANCELLED, Message};
 use crate::mcp::mirror::{PROTOCOL_VERSION, SESSION_ID};
 use crate::mcp::reply::{Body, Event, Reply};

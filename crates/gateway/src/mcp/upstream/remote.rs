@@ -157,7 +157,6 @@ fn events(response: Response, limit: usize) -> BoxStream<'static, Event> {
 /// Without the URL, which may hold a secret.
 fn failure(error: reqwest::Error) -> Failure {
     let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    let cause = crate::cause(&error);
     if error.is_connect() { Failure::Unreachable(cause) } else { Failure::Broken(cause) }
 }

@@ -1,0 +1,92 @@
+//! Turning a request into a call, and its verdict into the request that is forwarded.
+
+use assent_protocol::{Json, Limits, Object, quoted};
+use http_body_util::{BodyExt, Limited};
+use hyper::header::{ACCEPT, HeaderValue};
+use hyper::{Method, StatusCode};
+
+use super::Document;
+use super::operation::Operation;
+use crate::config::Scope;
+use crate::guard::User;
+use crate::http::Proxy;
+use crate::http::proxy::{Caller, Cleared};
+use crate::http::request::Request;
+use crate::refusal::Rejection;
+use crate::{PATIENCE, Refusal, note};
+
+pub(in crate::http) async fn judge(
+    proxy: &Proxy,
+    document: &Document,
+    sent: Request,
+    caller: &Caller<'_>,
+) -> Result<Cleared, Rejection> {
+    let operation = document.find(&sent)?;
+    let (arguments, path) = (operation.read(&sent, caller.headers)?, sent.path());
+    let Some(mapping) = proxy.config.mapping(&proxy.name, &operation.name) else {
+        let request = request_for(document, operation, &arguments, sent).ok_or_else(Refusal::unfit)?;
+        return Ok(Cleared { request, clearances: Vec::new() });
+    };
+    let mut call = proxy.attribute(mapping.call(&arguments)?, caller);
+    let is_about_path = call.resource.is_none();
+    call.resource.get_or_insert_with(|| path.clone());
+    call.annotations = operation.annotations();
+
+    let scope = Scope { params: &arguments, meta: None, headers: caller.headers, facts: None, item: None };
+    let asker = format!("{:?}", (caller.user.map(User::sub), &call.session));
+    let ask = |name, arguments| async move {
+        let answer = tokio::time::timeout(PATIENCE, look_up(proxy, document, name, arguments)).await;
+        answer.unwrap_or_else(|_| Err("it took too long".into())).map_err(|why| {
+            note(format_args!("the lookup {} failed: {why}", quoted(name)));
+            Refusal::passing("lookup_failed", "The API did not tell what is needed to judge this call.")
+        })
+    };
+    let gathered = proxy.facts.gather(&mapping.facts, scope, &asker, ask).await?;
+    call.facts = gathered.facts;
+    let clearance = proxy.gate.clear(call.clone()).await.map_err(|refusal| refusal.after(&gathered.reasons))?;
+
+    call.resource.take_if(|_| is_about_path);
+    let request = mapping
+        .rewritten(&arguments, &call, &clearance)
+        .ok()
+        .and_then(|rewritten| request_for(document, operation, rewritten.as_ref().unwrap_or(&arguments), sent));
+    match request.filter(|request| !is_about_path || request.path() == path) {
+        Some(request) => Ok(Cleared { request, clearances: vec![clearance] }),
+        None => {
+            proxy.release(vec![clearance]).await;
+            Err(Refusal::unfit().into())
+        }
+    }
+}
+
+/// What is forwarded has to read as the very operation and arguments that were judged.
+fn request_for(document: &Document, operation: &Operation, arguments: &Object, sent: Request) -> Option<Request> {
+    let request = operation.write(arguments, sent)?;
+    let is_same = std::ptr::eq(document.find(&request).ok()?, operation)
+        && operation.read(&request, &request.headers).ok()? == *arguments;
+    is_same.then_some(request)
+}
+
+/// `None` if the API says that there is no such thing, or the arguments could name none.
+async fn look_up(proxy: &Proxy, document: &Document, name: &str, arguments: Json) -> Result<Option<Json>, String> {
+    let operation = document.named(name).filter(|operation| operation.method == Method::GET);
+    let operation = operation.ok_or("the document has no GET operation of that name")?;
+    let Json::Object(arguments) = arguments else { return Ok(None) };
+    if let Some(unknown) = arguments.keys().find(|name| operation.fields.iter().all(|field| field.argument != **name)) {
+        return Err(format!("it has no parameter {}", quoted(unknown)));
+    }
+    let mut blank = Request::default();
+    blank.headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
+    let request = operation.write(&arguments, blank);
+    let is_its_own = |request: &Request| document.find(request).is_ok_and(|found| std::ptr::eq(found, operation));
+    let Some(request) = request.filter(is_its_own) else { return Ok(None) };
+    let response = proxy.upstream.send(request, None).await.map_err(|error| crate::cause(&error))?;
+    match response.status() {
+        StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(None),
+        status if !status.is_success() => return Err(format!("the API answered {status}")),
+        _ => {}
+    }
+    let body = Limited::new(reqwest::Body::from(response), proxy.config.message_bytes).collect().await;
+    let bytes = body.map_err(|error| error.to_string())?.to_bytes();
+    Json::parse(&bytes, Limits::DEFAULT.nesting).map(Some).map_err(|error| error.to_string())
+}

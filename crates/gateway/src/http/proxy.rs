@@ -1,0 +1,158 @@
+//! One request's way to the upstream, and its response's way back.
+
+use std::sync::Arc;
+
+use assent_protocol::{Call, Object};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, StatusCode};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use super::request::Request;
+use super::{Upstream, fhir, openapi};
+use crate::config::{Config, Scope};
+use crate::facts::Facts;
+use crate::guard::{Guard, User};
+use crate::listen::{self, Response};
+use crate::refusal::Rejection;
+use crate::{Access, Clearance, Gate, note};
+
+pub enum Dialect {
+    OpenApi(openapi::Document),
+    Fhir,
+}
+
+pub struct Proxy {
+    pub(super) name: String,
+    pub(super) config: Config,
+    pub(super) gate: Gate,
+    pub(super) facts: Facts,
+    pub(super) upstream: Upstream,
+    dialect: Dialect,
+    guard: Guard,
+}
+
+/// Who sent a request, and with which headers.
+pub(super) struct Caller<'a> {
+    pub headers: &'a HeaderMap,
+    pub user: Option<&'a User>,
+}
+
+/// A request that may be sent. The first clearance is that of the whole.
+pub(super) struct Cleared {
+    pub request: Request,
+    pub clearances: Vec<Clearance>,
+}
+
+/// Reports a success once its response has been sent, or abandoned.
+struct Tally {
+    proxy: Arc<Proxy>,
+    clearances: Vec<Clearance>,
+    bytes: usize,
+}
+
+impl Proxy {
+    /// `name` is the API's, and starts its actions.
+    pub fn new(name: String, config: Config, gate: Gate, upstream: Upstream, dialect: Dialect, access: Access) -> Self {
+        let guard = Guard::new(access, &config.origins, "");
+        Self { name, config, gate, facts: Facts::default(), upstream, dialect, guard }
+    }
+
+    pub async fn serve(self, listener: TcpListener, stopping: CancellationToken) {
+        let proxy = Arc::new(self);
+        let serving = proxy.clone();
+        listen::accept(listener, stopping, move |request| serving.clone().answer(request)).await;
+        proxy.gate.finish().await;
+    }
+
+    /// The call, with who makes it and in which conversation.
+    pub(super) fn attribute(&self, call: Call, caller: &Caller) -> Call {
+        let scope = Scope { params: &Object::new(), meta: None, headers: caller.headers, facts: None, item: None };
+        let session = self.config.session.as_ref().and_then(|template| template.fill_text(scope));
+        let user_token = caller.user.map(|user| user.token().into());
+        Call { session: session.filter(|session| !session.is_empty()), user_token, ..call }
+    }
+
+    /// For calls that certainly did not run.
+    pub(super) async fn release(&self, clearances: Vec<Clearance>) {
+        futures_util::future::join_all(clearances.into_iter().map(|one| self.gate.report(one, false, 0))).await;
+    }
+
+    async fn answer(self: Arc<Self>, request: hyper::Request<Incoming>) -> Response {
+        let (parts, body) = request.into_parts();
+        let response = self.attempt(&parts, body).await.unwrap_or_else(|rejection| match self.dialect {
+            Dialect::OpenApi(_) => problem(&rejection),
+            Dialect::Fhir => fhir::outcome(&rejection),
+        });
+        self.guard.challenge(&parts.headers, response)
+    }
+
+    async fn attempt(self: &Arc<Self>, parts: &Parts, body: Incoming) -> Result<Response, Rejection> {
+        if let Some(metadata) = self.guard.metadata(parts, &self.gate).await {
+            return metadata;
+        }
+        let user = self.guard.admit(&parts.headers, &self.gate).await?;
+        let request = Request::read(parts, listen::whole(body, self.config.message_bytes).await?)?;
+        let caller = Caller { headers: &parts.headers, user: user.as_deref() };
+        let cleared = match &self.dialect {
+            Dialect::OpenApi(document) => openapi::judge(self, document, request, &caller).await?,
+            Dialect::Fhir => fhir::judge(self, request, &caller).await?,
+        };
+        self.forward(cleared).await
+    }
+
+    async fn forward(self: &Arc<Self>, Cleared { request, clearances }: Cleared) -> Result<Response, Rejection> {
+        let sent = self.upstream.send(request, clearances.first().map(Clearance::token)).await;
+        let mut tally = Tally { proxy: self.clone(), clearances: Vec::new(), bytes: 0 };
+        match sent.as_ref().map(reqwest::Response::status) {
+            Ok(status) if status.is_client_error() => self.release(clearances).await,
+            Ok(status) if !status.is_server_error() => tally.clearances = clearances,
+            Err(error) if error.is_connect() => self.release(clearances).await,
+            // The API may have acted, so there is no outcome to report.
+            _ => {}
+        }
+        let failed = |why| Rejection::new(StatusCode::BAD_GATEWAY, "upstream_failed", why);
+        let response = sent.map_err(|error| {
+            note(format_args!("the API did not answer: {}", crate::cause(&error)));
+            failed(if error.is_connect() {
+                "The API could not be reached. The call did not run."
+            } else {
+                "The API did not answer. The call may have run."
+            })
+        })?;
+        // To a client, that would be about its own sign-in.
+        if response.status() == StatusCode::UNAUTHORIZED {
+            return Err(failed("The API does not accept the gateway's credentials."));
+        }
+        let (status, headers) = (response.status(), self.upstream.relayed(response.headers()));
+        let body = reqwest::Body::from(response).map_frame(move |frame| {
+            tally.add(frame.data_ref().map_or(0, |data| data.len()));
+            frame
+        });
+        let mut response = Response::new(body.boxed_unsync());
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        Ok(response)
+    }
+}
+
+impl Tally {
+    fn add(&mut self, bytes: usize) {
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        let share = self.bytes.div_ceil(self.clearances.len().max(1));
+        self.clearances.drain(..).for_each(|clearance| drop(self.proxy.gate.record(clearance, true, share)));
+    }
+}
+
+fn problem(Rejection { status, code, detail, decision_id }: &Rejection) -> Response {
+    let (number, title) = (status.as_u16(), status.canonical_reason());
+    let problem = json!({"status": number, "title": title, "code": code, "detail": detail, "decision_id": decision_id});
+    listen::document(*status, "application/problem+json", problem.to_string())
+}

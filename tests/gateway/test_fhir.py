@@ -1,0 +1,115 @@
+"""The FHIR gateway, and people who sign in to a gateway."""
+
+import json
+
+import httpx
+import pytest
+from harness import ok
+from harness.provider import Provider
+
+from .wire import GREETING, message
+
+POLICY = """
+issuers: {idp: {url: "URL", audience: assent}}
+rules:
+  - {id: all, action: ["api.*", "crm.*"], effect: allow}
+  - {id: closed, action: "api.Claim.*", effect: deny}
+meters: [{id: calls, action: "api.*"}]
+"""
+
+
+@pytest.fixture
+def idp(gateways, stack):
+    provider = stack.enter_context(Provider())
+    gateways.tenant.set_policy(POLICY.replace("URL", provider.url))
+    return provider
+
+
+def bearer(idp, **claims):
+    return {"authorization": f"Bearer {idp.token(aud='assent', **claims)}"}
+
+
+@pytest.fixture
+def ask(gateways, idp):
+    """Gives None if the request reached the server, and otherwise the code in its OperationOutcome."""
+    client, received = gateways.rest("--fhir", config="auth: idp")
+
+    def send(scope, method, url, body=None, headers=None):
+        received.clear()
+        headers = bearer(idp, scope=scope, patient="example") | (headers or {})
+        answer = client.request(method, f"/{url}", json=body, headers=headers).json()
+        assert len(received) == (0 if answer else 1)
+        assert all("authorization" not in one.headers and json.loads(one.body or "null") == body for one in received)
+        return answer["issue"][0]["details"]["coding"][0]["code"] if answer else None
+
+    return send
+
+
+@pytest.fixture
+def example(test_data):
+    return lambda name: json.loads((test_data / f"fhir-r4/{name}.json").read_text())
+
+
+def test_each_interaction_needs_its_letter(gateways, ask, example):
+    places = {"[type]": "Observation", "[id]": "example", "[vid]": "1", "[params]": "code=a", "[name]": "stats"}
+    for row in example("interactions")["interactions"]:
+        name, method, url, letter = row["interaction"], row["method"], row["url"], row["smart_v2"]
+        for place, value in (places | {"[compartment]": "Patient"}).items():
+            url = url.replace(place, value)
+        body = example("Observation-example") if letter in ("c", "u") else None
+        body = {"resourceType": "Bundle", "type": name} if name in ("batch", "transaction") else body
+        body = [{"op": "remove", "path": "/note"}] if method == "PATCH" else body
+        request = method, url, body, {"if-none-exist": "code=a"} if name == "conditional-create" else {}
+        assert ask(f"user/*.{letter or 'cruds'}", *request) is None, row
+        assert any(f'.{name}"' in json.dumps(one) for one in gateways.tenant.decisions()), row
+        if letter:
+            assert ask(f"user/*.{row['smart_v1']}", *request) is None, row
+        if letter or name == "operation":
+            assert ask(f"user/*.{'cruds'.replace(letter or 'd', '')}", *request) == "insufficient_scope", row
+
+
+def test_a_patients_scope_covers_only_what_is_shown_to_be_theirs(ask, example):
+    scope = "patient/*.cruds"
+    assert ask(scope, "PUT", "Patient/example", example("Patient-example")) is None
+    assert ask(scope, "POST", "Observation", example("Observation-example")) is None
+    assert ask(scope, "POST", "", example("Bundle-bundle-request-medsallergies")) is None
+    assert ask(scope, "POST", "MedicationRequest", example("MedicationRequest-medrx0311")) == "insufficient_scope"
+    assert ask("user/*.c", "POST", "MedicationRequest", example("MedicationRequest-medrx0311")) is None
+    for url in "Patient/pat1", "Observation/example", "Observation?patient=example,pat1", "Patient/pat1/Observation":
+        assert ask(scope, "GET", url) == "insufficient_scope", url
+
+
+def test_a_search_is_judged_for_each_type_that_it_pulls_in(ask):
+    for query in "_revinclude=Claim:patient", "_has:Claim:patient:use=claim", "_include=Patient:link:Claim":
+        assert ask("user/Patient.s", "GET", f"Patient?{query}") == "insufficient_scope"
+        assert ask("user/*.s", "GET", f"Patient?{query}") == "rule_denied"
+    assert ask("user/Patient.s user/Flag.s", "GET", "Patient?_revinclude=Flag:patient") is None
+
+
+def test_a_transaction_with_one_forbidden_entry_sends_and_charges_nothing(gateways, ask, example):
+    bundle = example("Bundle-bundle-transaction")
+    spoilt = bundle | {"entry": [*bundle["entry"], {"request": {"method": "DELETE", "url": "Claim/1"}}]}
+    assert ask("user/*.cruds", "POST", "", spoilt) == "rule_denied"
+    assert ask("user/*.crus", "POST", "", bundle) == "insufficient_scope"
+    assert gateways.tenant.totals("calls") == {}
+    assert ask("user/*.cruds", "POST", "", bundle) is None
+    assert [float(total) for total in gateways.tenant.totals("calls").values()] == [11]
+
+
+def test_a_client_without_a_good_token_is_told_where_to_sign_in(gateways, idp):
+    client, received = gateways.rest("--fhir", config="auth: idp")
+    for headers in {}, bearer(idp, exp=1), bearer(idp, iss="https://other.example"):
+        response = client.get("/metadata", headers=headers)
+        assert (response.status_code, received) == (401, [])
+        assert ok(client.get(response.headers["www-authenticate"].split('"')[1]))["authorization_servers"] == [idp.url]
+
+
+def test_an_mcp_session_is_its_users_alone(any_back, idp, stack):
+    url, client = any_back.listen(config="auth: idp").url, stack.enter_context(httpx.Client(trust_env=False))
+    greeting, call = message("initialize", 1, **GREETING), message("tools/call", 2, name="echo", arguments={})
+    assert client.post(url, json=greeting).status_code == 401
+    opened = client.post(url, json=greeting, headers=bearer(idp, sub="owner"))
+    session = {"mcp-session-id": opened.headers["mcp-session-id"]}
+    assert client.post(url, json=call, headers=session | bearer(idp, sub="other")).status_code == 404
+    assert client.post(url, json=call, headers=session | bearer(idp, sub="owner")).status_code == 200
+    assert ['"owner"' in json.dumps(one) for one in any_back.tenant.decisions()] == [True]

@@ -1,0 +1,125 @@
+import http.client
+import json
+import re
+from pathlib import Path
+
+import jwt
+import pytest
+from harness import problem, run
+
+DOCUMENT = """
+openapi: 3.1.0
+paths:
+  /docs/{page}: {get: {operationId: getPage}, delete: {operationId: getRidOfPage}}
+  /docs/admin: {get: {operationId: getAdmin}}
+  /billing/{id}: {get: {operationId: getBill}}
+  /refunds:
+    post:
+      operationId: refund
+      parameters: [{name: amount, in: query, schema: {type: [integer, "null"]}}]
+      requestBody: {content: {application/json: {}, application/xml: {}}}
+"""
+POLICY = """
+actions: {api.refund: {params: {amount: integer, body: {type: any, optional: true}}}}
+rules:
+  - {id: rest, action: "api.*", effect: allow}
+  - {id: closed, action: [api.getBill, api.getAdmin], effect: deny}
+  - {id: cap, action: api.refund, effect: rewrite, rewrite: [{cap: amount, max: 100}]}
+"""
+COUNTS = {"petstore.json": 3, "petstore.yaml": 3, "petstore-expanded.json": 4, "petstore-expanded.yaml": 4}
+COUNTS |= {"swagger-petstore.yaml": 19, "ory-hydra.json": 52}
+
+
+@pytest.fixture
+def api(gateways):
+    gateways.tenant.set_policy(POLICY)
+    return gateways.rest("--openapi", gateways.file(DOCUMENT))
+
+
+def operations(path):
+    if path.suffix == ".json":
+        paths = json.loads(path.read_text())["paths"]
+        return [(method, route, one["operationId"]) for route, item in paths.items() for method, one in item.items()]
+    found = []
+    for route, item in re.findall(r"^  (/\S+):\n((?:(?:    .*)?\n)*)", path.read_text(), re.M):
+        found += [
+            (m, route, name) for m, name in re.findall(r"^    (\w+):\n.*?operationId: ([^\n]+)", item, re.M | re.S)
+        ]
+    return found
+
+
+@pytest.mark.parametrize("name", COUNTS)
+def test_a_public_document_drafts_a_policy_and_routes_every_operation(gateways, test_data, name):
+    path = test_data / "openapi" / name
+    run("policy", "validate", "--strict", "-", input=run("policy", "init", "--name", "api", "--openapi", path).stdout)
+    gateways.tenant.set_policy('rules: [{id: all, action: "api.*", effect: allow}]')
+    client, received = gateways.rest("--openapi", path)
+    for method, route, operation in operations(path):
+        target = re.sub(r"{\w+}", "7", route)
+        assert client.request(method, target).status_code == 200
+        assert received[-1][:2] == (method.upper(), f"/v1{target}")
+        claims = jwt.decode(received[-1].headers["assent-verdict"], options={"verify_signature": False})
+        assert f'"api.{operation.replace(" ", "_")}"' in json.dumps(claims)
+    assert len(received) == COUNTS[name]
+
+
+def test_a_path_that_the_api_could_read_as_another_is_refused(api):
+    client, received = api
+    paths = "/billing/x /docs/../billing/x /docs/%2E%2E/billing/x //billing/x /billing%2Fx /billing;v=1/x /docs/.."
+    for path in [*paths.split(), "/docs/..%2Fbilling%2Fx", "/docs/%252e", "/docs/ADMIN", "/docs/%61dmin"]:
+        connection = http.client.HTTPConnection(client.base_url.host, client.base_url.port)
+        connection.request("GET", path)
+        assert connection.getresponse().status in (400, 403), path
+        connection.close()
+    assert problem(client.delete("/docs/admin")) == (403, "unknown_operation")
+    assert client.get("/docs/a b").status_code == 200
+    assert [one.path for one in received] == ["/v1/docs/a%20b"]
+
+
+def test_a_callers_headers_do_not_pose_as_the_gateways(api):
+    client, received = api
+    forged = {"assent-verdict": "forged", "authorization": "Bearer x", "x-http-method-override": "DELETE"}
+    assert client.get("/docs/a", headers=forged | {"connection": "assent-verdict"}).status_code == 200
+    assert forged.keys() & received[0].headers.keys() == {"assent-verdict"}
+    assert jwt.get_unverified_header(received[0].headers["assent-verdict"])["typ"] == "verdict+jwt"
+
+
+def test_a_request_with_no_single_reading_is_refused(api):
+    client, received = api
+    as_json = {"content-type": "application/json"}
+    for query, content, headers in [
+        ("amount=1&amount=900", "", {}),
+        ("amount=010", "", {}),
+        ("amount=1&_method=DELETE", "", {}),
+        ("amount=1", '{"a": 1, "a": 2}', as_json),
+        ("amount=1", "{}", {}),
+        ("amount=1", "{}", as_json | {"content-encoding": "gzip"}),
+        ("amount=1", "<a/>", {"content-type": "application/xml"}),
+    ]:
+        assert problem(client.post(f"/refunds?{query}", content=content, headers=headers)) == (
+            400,
+            "unreadable_request",
+        )
+    assert received == []
+
+
+def test_a_rewrite_reaches_the_api(api):
+    client, received = api
+    assert client.post("/refunds?amount=900", json={"why": "late"}).status_code == 200
+    assert (received[0].path, json.loads(received[0].body)) == ("/v1/refunds?amount=100", {"why": "late"})
+
+
+def test_a_delete_is_no_read_whatever_its_name(gateways):
+    document = gateways.file(DOCUMENT.replace("getRidOfPage", "getOldPage"))
+    report = run("tools", "audit", "--name", "api", "--openapi", document, status=1).stdout
+    assert re.search(r"getPage +allow +read", report)
+    assert re.search(r"getOldPage +deny +execute, irreversible", report)
+
+
+def test_a_large_response_streams(gateways):
+    gateways.tenant.set_policy(POLICY)
+    client, _ = gateways.rest("--openapi", gateways.file(DOCUMENT), answer=lambda _: (200, bytes(100 << 20)))
+    with client.stream("GET", "/docs/a") as response:
+        assert sum(map(len, response.iter_raw())) == 100 << 20
+    peak = Path(f"/proc/{gateways.started.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
+    assert int(peak) < 60 << 10
