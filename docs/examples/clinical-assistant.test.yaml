@@ -5,3 +5,5 @@ tests:
   - {action: ehr.MedicationRequest.create, params: {body: {status: draft}}, expect: allow}
   - {action: ehr.MedicationRequest.create, params: {body: {status: active}}, expect: escalate}
   - {action: ehr.Observation.conditional-delete, expect: {verdict: deny, rule: keep-records}}
+  - {action: ehr.Observation.create, expect: {verdict: allow, rule: record-observations}}
+  - {action: ehr.system.transaction, expect: {verdict: allow, rule: plumbing}}

@@ -44,7 +44,7 @@ def figures(tenant, stack):
     folder, address = Path(stack.enter_context(tempfile.TemporaryDirectory())), f"127.0.0.1:{free_port()}"
     (folder / "api.yaml").write_text(DOCUMENT)
     flags = "--name", "shop", "--listen", address, "--upstream", web.url, "--openapi", folder / "api.yaml"
-    log = stack.enter_context(open(folder / "log", "w"))
+    log = stack.enter_context((folder / "log").open("w"))
     process = subprocess.Popen([ASSENT, "proxy", "http", *flags], env=environment(**tenant.env), stderr=log)
     stack.callback(process.terminate)
     eventually((folder / "log").read_text)

@@ -1,10 +1,11 @@
 """The FHIR gateway, and people who sign in to a gateway."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from harness import ok
+from harness import ROOT, eventually, ok
 from harness.provider import Provider
 
 from .wire import GREETING, message
@@ -113,3 +114,20 @@ def test_an_mcp_session_is_its_users_alone(any_back, idp, stack):
     assert client.post(url, json=call, headers=session | bearer(idp, sub="other")).status_code == 404
     assert client.post(url, json=call, headers=session | bearer(idp, sub="owner")).status_code == 200
     assert ['"owner"' in json.dumps(one) for one in any_back.tenant.decisions()] == [True]
+
+
+def test_a_transaction_waits_for_the_person_that_an_entry_needs(gateways):
+    tenant = gateways.tenant
+    tenant.set_policy((ROOT / "docs/examples/clinical-assistant.yaml").read_text().replace("ehr", "api"))
+    client, received = gateways.rest("--fhir")
+    order = {"resourceType": "MedicationRequest", "status": "active"}
+    entry = {"resource": order, "request": {"method": "POST", "url": "MedicationRequest"}}
+    with ThreadPoolExecutor() as pool:
+        held = pool.submit(client.post, "/", json={"resourceType": "Bundle", "type": "transaction", "entry": [entry]})
+        (approval,) = eventually(lambda: tenant.pages("/approvals"))
+        assert received == []
+        ok(tenant.approve({"approval": approval}))
+        assert (held.result().status_code, len(received)) == (200, 1)
+    assert client.delete("/Observation?code=a").status_code == 403
+    impacts = [one["impact"] for one in tenant.decisions() if "conditional-delete" in json.dumps(one)]
+    assert [(impact["verb"], impact["blast_radius"]) for impact in impacts] == [("delete", "broad")]

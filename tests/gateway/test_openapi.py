@@ -123,3 +123,19 @@ def test_a_large_response_streams(gateways):
         assert sum(map(len, response.iter_raw())) == 100 << 20
     peak = Path(f"/proc/{gateways.started.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
     assert int(peak) < 60 << 10
+
+
+def test_a_lookup_asks_the_api_before_the_call_is_judged(gateways):
+    gateways.tenant.set_policy("""
+actions: {api.getRidOfPage: {facts: {draft: boolean}}}
+rules: [{id: drafts, action: api.getRidOfPage, when: facts.draft, effect: allow}]
+""")
+    config = 'tools: {getRidOfPage: {facts: {draft: {tool: getPage, args: {page: "{params.page}"}, pick: draft}}}}'
+    client, received = gateways.rest(
+        "--openapi",
+        gateways.file(DOCUMENT),
+        config=config,
+        answer=lambda request: (200, json.dumps({"draft": request.path.endswith("new")}).encode()),
+    )
+    assert [client.delete(f"/docs/{page}").status_code for page in ("old", "new")] == [403, 200]
+    assert [one.path for one in received if one.method == "DELETE"] == ["/v1/docs/new"]
