@@ -94,7 +94,7 @@ impl Gate {
 
     /// As [`Self::clear`], for a call with facts. `None` after a hold, in which they may have changed.
     pub async fn attempt(&self, call: Call, deadline: Instant) -> Result<Option<Clearance>, Refusal> {
-        Ok(self.client.attempt(call, deadline).await?.map(|permit| Clearance { permit, since: Instant::now() }))
+        Ok(self.client.attempt(call, deadline).await?.map(Clearance::of))
     }
 
     /// Whether a call that its tool interrupted may go on. It has been charged, so budgets have no say in that.

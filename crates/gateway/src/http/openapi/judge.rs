@@ -41,9 +41,15 @@ pub(in crate::http) async fn judge(
             Refusal::passing("lookup_failed", "The API did not tell what is needed to judge this call.")
         })
     };
-    let gathered = proxy.facts.gather(&mapping.facts, scope, &asker, ask).await?;
-    call.facts = gathered.facts;
-    let clearance = proxy.gate.clear(call.clone()).await.map_err(|refusal| refusal.after(&gathered.reasons))?;
+    let deadline = proxy.gate.deadline();
+    let clearance = loop {
+        let gathered = proxy.facts.gather(&mapping.facts, scope, &asker, ask).await?;
+        call.facts = gathered.facts;
+        let attempt = proxy.gate.attempt(call.clone(), deadline).await;
+        if let Some(clearance) = attempt.map_err(|refusal| refusal.after(&gathered.reasons))? {
+            break clearance;
+        }
+    };
 
     call.resource.take_if(|_| is_about_path);
     let request = mapping
