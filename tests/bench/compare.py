@@ -108,12 +108,18 @@ def records(seconds):
         full_busy, empty_busy = in_turns([full, empty], seconds)
         yield "CPU with 2 million records stored, against a new log", against(full_busy.cpu, empty_busy.cpu), "1.25×"
 
+
+def exporting(_):
+    with Assent(Workload(1000)) as full:
+        while full.count("records") < 600_000:
+            full.load(5)
         (quiet,) = in_turns([full], 1, connections=1)
         with subprocess.Popen([ASSENT, "log", "export"], env=environment(**full.tenants[0].env), stdout=DEVNULL) as job:
             (during,) = in_turns([full], 1, connections=1)
             assert job.poll() is None
             job.kill()
         yield "p50 of one caller during an export, against none", against(during.p50, quiet.p50, "ms", 2), "1×"
+        yield "p99 of one caller during an export, against none", against(during.p99, quiet.p99, "ms", 2), ""
 
 
 def lookups(server, workload):
@@ -201,7 +207,9 @@ def interfaces(_):
             yield f"Python `authorize` with {name}", f"{took * 1000:.1f} ms", ""
 
 
-SECTIONS = {section.__name__: section for section in (peers, rules, tenants, meters, users, records, interfaces)}
+SECTIONS = {
+    section.__name__: section for section in (peers, rules, tenants, meters, users, records, exporting, interfaces)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()

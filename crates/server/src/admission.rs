@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use assent_store::TenantId;
 use axum::http::StatusCode;
@@ -10,6 +11,10 @@ use crate::problem::{Failure, Result};
 /// hard it pushes, some are left for the next.
 const SHARE: usize = 8;
 
+/// Beside decisions, a long job rests this many times as long as it works.
+const REST: u32 = 3;
+const LONGEST_REST: Duration = Duration::from_millis(500);
+
 /// The places for decisions in flight.
 pub struct Admission {
     limit: usize,
@@ -19,6 +24,7 @@ pub struct Admission {
 #[derive(Default)]
 struct Taken {
     all: usize,
+    ever: u64,
     by_tenant: HashMap<TenantId, usize>,
 }
 
@@ -33,15 +39,25 @@ impl Admission {
     }
 
     pub fn enter(&self, tenant: TenantId) -> Result<Place<'_>> {
-        let Taken { all, by_tenant } = &mut *self.taken.lock();
+        let Taken { all, ever, by_tenant } = &mut *self.taken.lock();
         let own = by_tenant.entry(tenant).or_default();
         if *own >= SHARE.saturating_mul(self.limit - *all) {
             let detail =
                 format!("This tenant has its share of the {} decisions that may be in flight. Try again.", self.limit);
             return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", detail));
         }
-        (*own, *all) = (*own + 1, *all + 1);
+        (*own, *all, *ever) = (*own + 1, *all + 1, *ever + 1);
         Ok(Place { admission: self, tenant })
+    }
+
+    /// For one step of a long job. If decisions came meanwhile, it rests before it answers, and they get the time.
+    pub async fn giving_way<T>(&self, work: impl Future<Output = T>) -> T {
+        let (before, started) = (self.taken.lock().ever, Instant::now());
+        let done = work.await;
+        if self.taken.lock().ever != before {
+            tokio::time::sleep((started.elapsed() * REST).min(LONGEST_REST)).await;
+        }
+        done
     }
 
     pub fn in_flight(&self) -> usize {

@@ -103,7 +103,8 @@ async fn get_entries(
     Auditor(auditor): Auditor,
     Query(asked): Query<EntriesQuery>,
 ) -> Result<impl IntoResponse> {
-    Ok(([(CONTENT_TYPE, "application/x-ndjson")], app.store.entries(&auditor.tenant, &asked).await?))
+    let page = app.admission.giving_way(app.store.entries(&auditor.tenant, &asked)).await?;
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], page))
 }
 
 /// Get the line that an export from a given record starts with
