@@ -80,6 +80,35 @@ def test_a_patients_scope_covers_only_what_is_shown_to_be_theirs(ask, example):
         assert ask(scope, "GET", url) == "insufficient_scope", url
 
 
+def test_nothing_rides_along_that_a_server_could_read_another_way(ask):
+    scope, own = "patient/*.cruds", {"resourceType": "Observation", "subject": {"reference": "Patient/example"}}
+    assert ask(scope, "POST", "Observation", own, {"if-none-exist": "patient=example&code=x"}) is None
+    for request in [
+        ("POST", "Observation", own, {"if-none-exist": "patient=example&code=x?patient=other"}),
+        ("POST", "Observation", own | {"Subject": {"reference": "Patient/other"}}),
+        ("DELETE", "Observation?_sort=date"),
+        ("DELETE", "Observation?code=,"),
+        ("GET", "Observation?patient=example&access_token=t"),
+        ("GET", "Observation?patient=example&_method=DELETE"),
+    ]:
+        assert ask(scope, *request) == "unreadable_request", request
+    posing = {"fullUrl": "Patient/example", "resource": own, "request": {"method": "POST", "url": "Observation"}}
+    for request in [
+        ("POST", "", {"resourceType": "Bundle", "type": "transaction", "entry": [posing]}),
+        ("PUT", "Patient/example", {"resourceType": "Patient", "id": "example", "link": []}),
+        ("PATCH", "Patient/example", [{"op": "add", "path": "/a/reference", "value": "Patient?name=x"}]),
+        ("GET", "Observation?patient=example&_list=42"),
+    ]:
+        assert ask(scope, *request) == "insufficient_scope", request
+
+
+def test_a_scope_with_a_query_covers_only_searches_that_repeat_it(ask):
+    scope = "user/Observation.rs?category=laboratory"
+    assert ask(scope, "GET", "Observation?category=laboratory&code=a") is None
+    for url in "Observation?category=survey", "Observation/1":
+        assert ask(scope, "GET", url) == "insufficient_scope"
+
+
 def test_a_search_is_judged_for_each_type_that_it_pulls_in(ask):
     for query in "_revinclude=Claim:patient", "_has:Claim:patient:use=claim", "_include=Patient:link:Claim":
         assert ask("user/Patient.s", "GET", f"Patient?{query}") == "insufficient_scope"

@@ -1,3 +1,4 @@
+import hashlib
 import http.client
 import json
 import re
@@ -107,6 +108,30 @@ def test_a_rewrite_reaches_the_api(api):
     client, received = api
     assert client.post("/refunds?amount=900", json={"why": "late"}).status_code == 200
     assert (received[0].path, json.loads(received[0].body)) == ("/v1/refunds?amount=100", {"why": "late"})
+
+
+def test_forms_files_and_declared_headers_are_judged_and_forwarded(gateways):
+    gateways.tenant.set_policy('rules: [{id: all, action: "api.*", effect: allow}]')
+    document = """
+openapi: 3.1.0
+paths:
+  /notes:
+    post:
+      operationId: addNote
+      parameters: [{name: X-Team, in: header, schema: {type: string}}]
+      requestBody:
+        content:
+          application/x-www-form-urlencoded: {schema: {type: object, properties: {stars: {type: integer}}}}
+          application/octet-stream: {}
+"""
+    client, received = gateways.rest("--openapi", gateways.file(document))
+    assert client.post("/notes", data={"stars": "5"}, headers={"x-team": "a"}).status_code == 200
+    assert client.post("/notes", content=b"\0", headers={"content-type": "application/octet-stream"}).status_code == 200
+    assert problem(client.post("/notes", data={"other": "5"})) == (400, "unreadable_request")
+    assert [(one.body, one.headers.get("x-team")) for one in received] == [(b"stars=5", "a"), (b"\0", None)]
+    file, form = (one["parameters"] for one in gateways.tenant.decisions())
+    assert form == {"X-Team": "a", "body": {"stars": 5}}
+    assert file == {"body": {"bytes": 1, "sha256": hashlib.sha256(b"\0").hexdigest()}}
 
 
 def test_a_delete_is_no_read_whatever_its_name(gateways):

@@ -20,6 +20,8 @@ const LIFETIME: Duration = Duration::from_secs(300);
 const PAUSE: Duration = Duration::from_secs(2);
 const LARGEST_DOCUMENT: usize = 1 << 20;
 
+type Fetched = Result<Arc<Keys>, String>;
+
 #[derive(Default)]
 pub struct KeyCache(Mutex<HashMap<String, Arc<Provider>>>);
 
@@ -27,7 +29,7 @@ pub struct KeyCache(Mutex<HashMap<String, Arc<Provider>>>);
 struct Provider {
     keys: Mutex<Option<Arc<Keys>>>,
     /// Held during a fetch. When the last one ended, and how.
-    last: tokio::sync::Mutex<Option<(Instant, Result<Arc<Keys>, String>)>>,
+    last: tokio::sync::Mutex<Option<(Instant, Fetched)>>,
 }
 
 pub struct Keys {
@@ -37,7 +39,7 @@ pub struct Keys {
 
 impl KeyCache {
     /// The keys of the provider at `issuer`: those in hand if they have `kid`, else new ones.
-    pub async fn get(&self, outbound: &Outbound, issuer: &str, kid: Option<&str>) -> Result<Arc<Keys>, String> {
+    pub async fn get(&self, outbound: &Outbound, issuer: &str, kid: Option<&str>) -> Fetched {
         let provider = self.0.lock().entry(issuer.into()).or_default().clone();
         let in_hand = provider.keys.lock().clone();
         if let Some(keys) = in_hand.filter(|keys| Instant::now() < keys.until && keys.named(kid).next().is_some()) {

@@ -4,7 +4,7 @@ use assent_protocol::{Json, Object, quoted};
 use hyper::Method;
 
 use super::interaction::Interaction;
-use super::text;
+use super::{search, text};
 use crate::http::request::{Request, Unreadable};
 
 /// A key beside these, such as `modifierExtension`, could change what an entry means.
@@ -45,9 +45,15 @@ fn entry(entry: &Json) -> Result<Interaction, Unreadable> {
     {
         return Err("Escape `#`, `;` and control characters in its `request`.".into());
     }
+    url.split_once('?').map(|(_, query)| search::criteria(query)).transpose()?;
     let method = method.parse::<Method>().map_err(|_| format!("{} is not a method.", quoted(method)))?;
     let request = Request::at(method, url.strip_prefix('/').unwrap_or(url))?;
-    Interaction::read(&request, entry.get("resource").cloned(), condition)
+    let mut asked = Interaction::read(&request, entry.get("resource").cloned(), condition)?;
+    let is_own = |name: &str| {
+        name.starts_with("urn:") || asked.id.as_ref().is_some_and(|id| name.ends_with(&format!("/{}/{id}", asked.kind)))
+    };
+    asked.poses = entry.get("fullUrl").is_some_and(|name| !name.as_str().is_some_and(is_own));
+    Ok(asked)
 }
 
 fn closed<'a>(value: Option<&'a Json>, what: &str, known: &[&str]) -> Result<&'a Object, Unreadable> {

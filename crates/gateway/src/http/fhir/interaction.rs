@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use assent_protocol::{Annotations, Call, Json, Object, quoted};
+use assent_protocol::{Annotations, Call, Json, Object, fold, quoted};
 
 use super::{ANY, is_id, is_type, search, text};
-use crate::http::request::{Pairs, Request, Unreadable, pairs};
+use crate::http::request::{Pairs, Request, Unreadable};
 
 /// The parameters that shape an answer, and select no other resource.
 const OPTIONS: [&str; 7] = ["_format", "_pretty", "_summary", "_elements", "_count", "_since", "_at"];
+
+/// Some servers take these for the request's method and credentials.
+const OUT_OF_BAND: [&str; 2] = ["_method", "access_token"];
 
 pub struct Interaction {
     /// Such as `search-type`.
@@ -24,6 +27,8 @@ pub struct Interaction {
     pub body: Option<Json>,
     /// The other types that it searches or returns.
     pub reaches: BTreeSet<String>,
+    /// Whether its `fullUrl` names another resource than its request does, so that references to that one lead here.
+    pub poses: bool,
     path: String,
     operation: Option<String>,
 }
@@ -73,6 +78,7 @@ impl Interaction {
             query: request.query.clone(),
             body,
             reaches: BTreeSet::new(),
+            poses: false,
             path: format!("/{}", segments.join("/")),
             operation: operation.map(Into::into),
         };
@@ -129,19 +135,26 @@ impl Interaction {
     fn read_query(&mut self, condition: Option<&str>) -> Result<(), Unreadable> {
         let is_option = |(name, _): &(String, String)| OPTIONS.contains(&name.as_str());
         let has_criteria = self.is_search() || self.is_conditional() && condition.is_none() || self.operation.is_some();
-        if let Some((name, _)) = self.query.iter().find(|pair| !has_criteria && !is_option(pair)) {
+        if let Some((name, _)) =
+            self.query.iter().find(|pair| !has_criteria && !is_option(pair) || OUT_OF_BAND.contains(&&*pair.0))
+        {
             return Err(format!("The interaction `{}` takes no parameter {}.", self.name, quoted(name)));
         }
         match condition {
             Some(condition) if self.name == "conditional-create" => {
                 let condition = condition.strip_prefix(&format!("{}?", self.kind)).unwrap_or(condition);
-                self.query.extend(pairs(condition)?);
+                self.query.extend(search::criteria(condition)?);
             }
             Some(_) => return Err("Only a create takes If-None-Exist.".into()),
             None => {}
         }
         if self.is_conditional() {
-            if self.query.iter().all(|pair| is_option(pair) || pair.1.is_empty()) {
+            let selects = |pair: &(String, String)| {
+                !is_option(pair)
+                    && !matches!(search::base(&pair.0), "_sort" | "_total" | "_offset")
+                    && pair.1.contains(|c: char| c != ',' && !c.is_whitespace())
+            };
+            if !self.query.iter().any(selects) {
                 return Err("A conditional write needs criteria, or it would match every resource.".into());
             }
             search::check_criteria(&self.query)?;
@@ -167,7 +180,13 @@ impl Interaction {
             _ if self.operation.is_some() => {}
             _ => return Err(format!("The interaction `{}` takes no body.", self.name)),
         }
-        self.body.iter().try_for_each(|body| search::references(body, &mut self.reaches))
+        if let Some(Json::Object(body)) = &self.body
+            && body.keys().map(|key| fold(key)).collect::<BTreeSet<_>>().len() < body.len()
+        {
+            return Err("Two of the body's keys differ only by letter case.".into());
+        }
+        let is_patch = self.name.ends_with("patch");
+        self.body.iter().try_for_each(|body| search::references(body, is_patch, &mut self.reaches))
     }
 }
 

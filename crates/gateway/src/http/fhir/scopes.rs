@@ -61,6 +61,7 @@ impl Scopes {
         let names_its_types = asked.name == "search-system" && asked.query.iter().any(|(name, _)| name == "_type");
         let own = match asked.letter {
             _ if asked.name == "capabilities" || names_its_types => None,
+            _ if asked.poses && self.granted.iter().any(|scope| scope.is_for_patient) => lacks(ANY, LETTERS),
             // An operation can do anything to any type.
             None => lacks(ANY, LETTERS),
             Some(letter) if self.on(&asked.kind, letter).any(|scope| self.covers(scope, asked)) => None,
@@ -108,7 +109,12 @@ fn is_confined(asked: &Interaction, patient: &str) -> bool {
         return compartment == "Patient" && asked.id.as_deref() == Some(patient);
     }
     if asked.kind == "Patient" {
-        return asked.id.as_deref() == Some(patient) || asked.is_search() && has("_id", patient);
+        // A link can merge this patient with another.
+        let links = asked.body.as_ref().is_some_and(|body| match body.as_object() {
+            Some(resource) if asked.name == "update" => resource.keys().any(|key| key.eq_ignore_ascii_case("link")),
+            _ => body.to_string().to_lowercase().contains("link"),
+        });
+        return !links && (asked.id.as_deref() == Some(patient) || asked.is_search() && has("_id", patient));
     }
     let Some((element, _)) = PATIENT_ELEMENTS.iter().find(|(_, kinds)| kinds.split(' ').any(|kind| kind == asked.kind))
     else {

@@ -40,6 +40,7 @@ pub fn reaches(query: &Pairs) -> Result<BTreeSet<String>, Unreadable> {
                 "_include" => add(item.splitn(3, ':').nth(2)),
                 "_revinclude" => add(item.split(':').next()),
                 "_type" => add(Some(item)),
+                "_list" => add(Some("List")),
                 "_sort" if item.contains('.') => add(None),
                 _ => continue,
             };
@@ -74,22 +75,30 @@ pub fn check_criteria(query: &Pairs) -> Result<(), Unreadable> {
     }
 }
 
-/// A reference such as `Patient?identifier=1` makes the server search.
-pub fn references(value: &Json, reached: &mut BTreeSet<String>) -> Result<(), Unreadable> {
+/// A query that goes upstream as it was written. Some servers drop all that stands before a `?` in one.
+pub fn criteria(query: &str) -> Result<Pairs, Unreadable> {
+    if query.contains('?') { Err("Escape `?` in search criteria.".into()) } else { pairs(query) }
+}
+
+/// A reference such as `Patient?identifier=1` makes the server search. A patch can put any of its values in one.
+pub fn references(value: &Json, is_patch: bool, reached: &mut BTreeSet<String>) -> Result<(), Unreadable> {
     match value {
-        Json::Array(items) => items.iter().try_for_each(|item| references(item, reached)),
-        Json::Object(object) => {
-            if let Some((kind, query)) = object.get("reference").and_then(|it| it.as_str()?.split_once('?')) {
+        Json::Array(items) => items.iter().try_for_each(|item| references(item, is_patch, reached)),
+        Json::Object(object) => object.iter().try_for_each(|(key, inner)| {
+            if let Some((kind, query)) = inner.as_str().and_then(|text| text.split_once('?'))
+                && (key == "reference"
+                    || is_patch && kind.rsplit('/').next().is_some_and(is_type) && query.contains('='))
+            {
                 reached.insert(if is_type(kind) { kind } else { ANY }.into());
-                reached.extend(reaches(&pairs(query)?)?);
+                reached.extend(reaches(&criteria(query)?)?);
             }
-            object.values().try_for_each(|inner| references(inner, reached))
-        }
+            references(inner, is_patch, reached)
+        }),
         _ => Ok(()),
     }
 }
 
 /// A parameter's name without its modifier.
-fn base(name: &str) -> &str {
+pub fn base(name: &str) -> &str {
     name.split(':').next().unwrap_or_default()
 }

@@ -88,9 +88,10 @@ impl Field {
     /// Servers take `010`, `1e3` and `yes` for different things, so only JSON's spellings count.
     fn scalar(&self, text: &str, schema: &Json) -> Result<Json, Unreadable> {
         let (value, wanted) = match kind(schema) {
-            "integer" => {
-                (Number::parse(text).filter(|_| !text.contains(['.', 'e', 'E'])).map(Json::Number), "an integer")
-            }
+            "integer" => (
+                Number::parse(text).filter(|_| !text.contains(['.', 'e', 'E']) && text != "-0").map(Json::Number),
+                "an integer",
+            ),
             "number" => (Number::parse(text).map(Json::Number), "a number"),
             "boolean" => (text.parse().ok().map(Json::Bool), "true or false"),
             _ => return Ok(text.into()),
