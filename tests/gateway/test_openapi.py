@@ -123,10 +123,13 @@ paths:
         content:
           application/x-www-form-urlencoded: {schema: {type: object, properties: {stars: {type: integer}}}}
           application/octet-stream: {}
+  /files: {post: {operationId: addFile, requestBody: {content: {application/octet-stream: {}}}}}
 """
     client, received = gateways.rest("--openapi", gateways.file(document))
     assert client.post("/notes", data={"stars": "5"}, headers={"x-team": "a"}).status_code == 200
-    assert client.post("/notes", content=b"\0", headers={"content-type": "application/octet-stream"}).status_code == 200
+    file = {"content": b"\0", "headers": {"content-type": "application/octet-stream"}}
+    assert client.post("/files", **file).status_code == 200
+    assert problem(client.post("/notes", **file)) == (400, "unreadable_request"), "rules on its fields would miss it"
     assert problem(client.post("/notes", data={"other": "5"})) == (400, "unreadable_request")
     assert [(one.body, one.headers.get("x-team")) for one in received] == [(b"stars=5", "a"), (b"\0", None)]
     file, form = (one["parameters"] for one in gateways.tenant.decisions())

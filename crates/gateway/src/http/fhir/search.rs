@@ -40,7 +40,8 @@ pub fn reaches(query: &Pairs) -> Result<BTreeSet<String>, Unreadable> {
                 "_include" => add(item.splitn(3, ':').nth(2)),
                 "_revinclude" => add(item.split(':').next()),
                 "_type" => add(Some(item)),
-                "_list" => add(Some("List")),
+                // One such as `$current-allergies` is worked out, and is no stored List.
+                "_list" if !item.starts_with('$') => add(Some("List")),
                 "_sort" if item.contains('.') => add(None),
                 _ => continue,
             };
