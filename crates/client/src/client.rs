@@ -58,11 +58,38 @@ impl Client {
     /// again, with facts that are fresh.
     pub async fn attempt(&self, call: Call, deadline: Instant) -> Result<Option<Permit>, Error> {
         let decision = self.resolve(&call, None).await?;
-        if let (Verdict::Escalate, Some(link)) = (decision.verdict, &decision.approval)
-            && self.settles_by(link.id, deadline).await?
-        {
+        if self.is_answered(&decision, deadline).await? {
             return Ok(None);
         }
+        self.permit(call, decision).await.map(Some)
+    }
+
+    /// One round, as in [`Self::attempt`], for calls that go through together. Unless all do, none is charged.
+    pub async fn attempt_all(&self, calls: &[Call], deadline: Instant) -> Result<Option<Vec<Permit>>, Error> {
+        let decisions = self.resolve_all(calls).await?;
+        let refused = decisions.iter().filter(|decision| !decision.verdict.permits());
+        // A denial comes first, as no approval would help.
+        if let Some(refused) = refused.min_by_key(|decision| decision.verdict == Verdict::Escalate) {
+            let is_answered = self.is_answered(refused, deadline).await?;
+            return if is_answered { Ok(None) } else { Err(Error::Refused(refused.clone().into())) };
+        }
+        let (mut decisions, mut permits) = (decisions.into_iter(), Vec::new());
+        for call in calls {
+            let lacking = || Error::Unreachable("the answer lacks a call's decision".into());
+            permits.push(self.permit(call.clone(), decisions.next().ok_or_else(lacking)?).await?);
+        }
+        Ok(Some(permits))
+    }
+
+    /// Waits for the person that a decision asks for, if it asks for one.
+    async fn is_answered(&self, decision: &Decision, deadline: Instant) -> Result<bool, Error> {
+        match (decision.verdict, &decision.approval) {
+            (Verdict::Escalate, Some(link)) => self.settles_by(link.id, deadline).await,
+            _ => Ok(false),
+        }
+    }
+
+    async fn permit(&self, call: Call, decision: Decision) -> Result<Permit, Error> {
         if !decision.verdict.permits() {
             return Err(Error::Refused(decision.into()));
         }
@@ -74,7 +101,7 @@ impl Client {
             .jti
             .parse()
             .map_err(|_| Failure::MalformedToken.because("the token's `jti` is not a decision's id"))?;
-        Ok(Some(Permit { decision, id, arguments: bindings.parameters }))
+        Ok(Permit { decision, id, arguments: bindings.parameters })
     }
 
     /// Without a key of the caller's, a new one is made, so that a retry is never charged twice.

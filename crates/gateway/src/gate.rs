@@ -3,18 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use assent_client::{Api, Bindings, Client, Error, Permit};
-use assent_protocol::{ApprovalStatus, Call, Code, Decision, Object, Offer, Outcome, Prospect, Verdict};
+use assent_client::{Api, Client, Error, Permit};
+use assent_protocol::{Call, Code, Object, Offer, Outcome, Prospect};
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
-use uuid::Uuid;
 
 use crate::config::Config;
 use crate::{Refusal, note};
 
 /// How long a gateway that stops waits for its last outcomes to be recorded.
 const LAST_REPORTS: Duration = Duration::from_millis(300);
-const LONGEST_POLL: Duration = Duration::from_secs(30);
 
 pub struct Gate {
     client: Arc<Client>,
@@ -24,9 +22,7 @@ pub struct Gate {
 
 /// A call whose verdict verified. Only the gate makes one, and its outcome uses it up.
 pub struct Clearance {
-    decision: Decision,
-    id: Uuid,
-    parameters: Object,
+    permit: Permit,
     since: Instant,
 }
 
@@ -37,54 +33,17 @@ impl Gate {
         Ok(Self { client, approval_wait: config.approval_wait, reports: TaskTracker::new() })
     }
 
-    /// Dropping the future while it waits for a person leaves their approval unused.
-    pub async fn clear(&self, call: Call) -> Result<Clearance, Refusal> {
-        Ok(Clearance::of(self.client.authorize(call, self.approval_wait).await?))
-    }
-
     /// One clearance for each call, or none is charged.
     pub async fn clear_all(&self, calls: &[Call]) -> Result<Vec<Clearance>, Refusal> {
         if let [call] = calls {
-            return Ok(vec![self.clear(call.clone()).await?]);
+            return Ok(vec![Clearance::of(self.client.authorize(call.clone(), self.approval_wait).await?)]);
         }
-        let start = Instant::now();
+        let deadline = self.deadline();
         loop {
-            let decisions = self.client.resolve_all(calls).await?;
-            let refused = decisions.iter().filter(|decision| !decision.verdict.permits());
-            // A denial comes first, as no approval would help.
-            let Some(refused) = refused.min_by_key(|decision| decision.verdict == Verdict::Escalate) else {
-                let (mut decisions, mut clearances) = (decisions.into_iter(), Vec::new());
-                for call in calls {
-                    clearances.push(self.verify(call, decisions.next()).await?);
-                }
-                return Ok(clearances);
-            };
-            let answered =
-                tokio::time::timeout(self.approval_wait.saturating_sub(start.elapsed()), self.answered(refused));
-            if answered.await != Ok(true) {
-                return Err(Error::Refused(refused.clone().into()).into());
+            if let Some(permits) = self.client.attempt_all(calls, deadline).await? {
+                return Ok(permits.into_iter().map(Clearance::of).collect());
             }
         }
-    }
-
-    /// Waits for the person that a decision asks for, if it asks for one.
-    async fn answered(&self, decision: &Decision) -> bool {
-        let (Verdict::Escalate, Some(link)) = (decision.verdict, &decision.approval) else { return false };
-        loop {
-            match self.client.approval(link.id, LONGEST_POLL).await.map(|approval| approval.status) {
-                Ok(ApprovalStatus::Pending) => {}
-                status => return status.is_ok_and(|status| status != ApprovalStatus::Expired),
-            }
-        }
-    }
-
-    async fn verify(&self, call: &Call, decision: Option<Decision>) -> Result<Clearance, Error> {
-        let lacking = || Error::Unreachable("the answer lacks a call's decision".into());
-        let (decision, mut bindings) = (decision.ok_or_else(lacking)?, Bindings::from(call.clone()));
-        bindings.parameters = decision.parameters.clone().unwrap_or(bindings.parameters);
-        let token = decision.signed_verdict.as_deref().unwrap_or_default();
-        let id = self.client.verifier().verify(token, &bindings).await?.claims().jti.parse().map_err(|_| lacking())?;
-        Ok(Clearance { decision, id, parameters: bindings.parameters, since: Instant::now() })
     }
 
     /// Until when a call that comes now is held for a person.
@@ -92,7 +51,8 @@ impl Gate {
         Instant::now().checked_add(self.approval_wait).unwrap_or_else(Instant::now)
     }
 
-    /// As [`Self::clear`], for a call with facts. `None` after a hold, in which they may have changed.
+    /// `None` after a hold, in which the call's facts may have changed. Dropping the future while it waits for a person
+    /// leaves their approval unused.
     pub async fn attempt(&self, call: Call, deadline: Instant) -> Result<Option<Clearance>, Refusal> {
         Ok(self.client.attempt(call, deadline).await?.map(Clearance::of))
     }
@@ -101,7 +61,7 @@ impl Gate {
     pub async fn still_holds(&self, clearance: &Clearance, call: &Call) -> Result<bool, Refusal> {
         let now = self.client.evaluate(call).await?;
         let is_barred = matches!(now.code, Code::Paused | Code::OutOfScope | Code::RoleRequired | Code::GoalMismatch);
-        let then = &clearance.decision;
+        let then = clearance.permit.decision();
         Ok(!is_barred && (now.policy_version, now.observed.is_some()) == (then.policy_version, then.observed.is_some()))
     }
 
@@ -114,7 +74,8 @@ impl Gate {
     }
 
     /// Reports in the background.
-    pub fn record(&self, Clearance { id, since, .. }: Clearance, ok: bool, bytes: usize) -> JoinHandle<()> {
+    pub fn record(&self, Clearance { permit, since }: Clearance, ok: bool, bytes: usize) -> JoinHandle<()> {
+        let id = permit.decision_id();
         let ms = since.elapsed().as_micros() as f64 / 1000.0;
         let (client, outcome) =
             (self.client.clone(), Outcome { ok, ms: Some(ms), tokens: Some(bytes.div_ceil(4) as u64) });
@@ -147,16 +108,15 @@ impl Gate {
 
 impl Clearance {
     fn of(permit: Permit) -> Self {
-        let (decision, parameters) = (permit.decision().clone(), permit.arguments().clone());
-        Self { decision, id: permit.decision_id(), parameters, since: Instant::now() }
+        Self { permit, since: Instant::now() }
     }
 
     pub fn token(&self) -> &str {
-        self.decision.signed_verdict.as_deref().unwrap_or_default()
+        self.permit.decision().signed_verdict.as_deref().unwrap_or_default()
     }
 
     /// What the verdict is bound to. A rewrite rule may have changed them.
     pub fn parameters(&self) -> &Object {
-        &self.parameters
+        self.permit.arguments()
     }
 }
