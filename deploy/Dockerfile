@@ -3,7 +3,6 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY crates crates
-COPY migrations migrations
 RUN cargo build --locked --release
 
 FROM debian:bookworm-slim

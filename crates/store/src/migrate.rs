@@ -6,8 +6,8 @@ use crate::vault::Vault;
 use crate::{Error, Result};
 
 const MIGRATIONS: &[(&str, &str)] = &[
-    ("initial", include_str!("../../../migrations/0001_initial.sql")),
-    ("console", include_str!("../../../migrations/0002_console.sql")),
+    ("initial", include_str!("../migrations/0001_initial.sql")),
+    ("console", include_str!("../migrations/0002_console.sql")),
 ];
 
 /// "assent" in ASCII.
