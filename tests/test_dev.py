@@ -16,11 +16,11 @@ from harness.process import environment
 
 
 class Dev:
-    def __init__(self, folder, *args, **env):
+    def __init__(self, folder, *args, binary=ASSENT, **env):
         self.folder, self.log = folder, folder.with_name("dev.log")
         (folder / "env").unlink(missing_ok=True)
         with self.log.open("w") as log:
-            command = [ASSENT, "dev", "--dir", folder, "--listen", "127.0.0.1:0", *args]
+            command = [binary, "dev", "--dir", folder, "--listen", "127.0.0.1:0", *args]
             self.process = subprocess.Popen(command, env=environment(**env), stdout=log, stderr=log)
 
     def __enter__(self):
