@@ -3,7 +3,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from conftest import REFUNDS
-from harness import Tenant, at_once, ok, problem
+from harness import Postgres, Replica, Tenant, at_once, ok, problem
 
 
 def refund(tenant, amount=500, **options):
@@ -94,12 +94,18 @@ def test_an_agent_has_at_most_a_hundred_pending(tenant):
     assert refund(tenant, resource=100)["verdict"] == "escalate"
 
 
-def test_an_approval_expires_after_four_hours(serve):
-    tenant = Tenant(serve(), REFUNDS)
+def test_an_approval_expires_after_four_hours_of_the_databases_clock(stack):
+    postgres = stack.enter_context(Postgres())
+
+    def serve(database_clock, **options):
+        postgres.stop()
+        return stack.enter_context(Replica(postgres.start(database_clock).url("postgres"), **options))
+
+    tenant = Tenant(serve(None), REFUNDS)
     approved, pending = refund(tenant, resource=1), refund(tenant, resource=2)
     ok(tenant.approve(approved))
-    assert status(tenant, pending, via=serve(clock="+3.9h")) == "pending"
-    tenant.replica = serve(clock="+4h")
+    assert status(tenant, pending, via=serve("+3.9h", clock="+5h")) == "pending"
+    tenant.replica = serve("+4h")
     assert [one["status"] for one in tenant.pages("/approvals")] == ["expired"] * 2
     assert problem(tenant.approve(pending)) == (409, "not_pending")
     assert refund(tenant, resource=1)["approval"]["id"] != approved["approval"]["id"]

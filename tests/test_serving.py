@@ -1,5 +1,4 @@
 import json
-import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,24 +10,14 @@ from harness import MASTER_KEY, OPERATOR_KEY, Postgres, Replica, Tenant, Web, bo
 from harness.postgres import hand_over
 
 
-def connect(replica):
-    host, port = replica.settings["LISTEN"].split(":")
-    return socket.create_connection((host, int(port)), timeout=30)
-
-
 def start_a_call(tenant, content):
     """Sends all but the last byte."""
-    connection = connect(tenant.replica)
+    connection = tenant.replica.connect()
     head = (
         f"POST /resolve HTTP/1.1\r\nHost: a\r\nX-API-Key: {tenant.agent_key}\r\nContent-Length: {len(content)}\r\n\r\n"
     )
     connection.sendall(head.encode() + content[:-1])
     return connection
-
-
-def in_flight(replica):
-    lines = replica.request("GET", "/metrics", OPERATOR_KEY).text.splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("assent_decisions_in_flight"))
 
 
 def test_replicas_that_start_together_migrate_once(postgres, stack):
@@ -128,7 +117,7 @@ def test_a_stop_answers_what_is_in_flight(serve):
     held = tenant.resolve("refund.execute", {"amount": 500})["approval"]["id"]
     with start_a_call(tenant, content) as connection, ThreadPoolExecutor() as pool:
         polling = pool.submit(tenant.agent, "GET", f"/approvals/{held}?wait=120")
-        eventually(lambda: in_flight(tenant.replica) == 1)
+        eventually(lambda: tenant.replica.in_flight() == 1)
         time.sleep(0.3)
         tenant.replica.process.terminate()
         assert ok(polling.result(timeout=30))["status"] == "pending"
@@ -139,21 +128,10 @@ def test_a_stop_answers_what_is_in_flight(serve):
 
 def test_a_client_that_stalls_is_cut_off(serve):
     tenant = Tenant(serve(HEADER_TIMEOUT="1s", BODY_TIMEOUT="1s"), REFUNDS)
-    with connect(tenant.replica) as no_headers, start_a_call(tenant, b"{}") as no_body:
+    with tenant.replica.connect() as no_headers, start_a_call(tenant, b"{}") as no_body:
         no_headers.sendall(b"POST /resolve HTTP/1.1\r\n")
         assert b"body_timeout" in no_body.recv(4096)
         assert no_headers.recv(4096) == b""
-
-
-def test_a_tenant_that_fills_its_share_leaves_room_for_the_others(serve, stack):
-    replica = serve(MAX_IN_FLIGHT=9)
-    greedy, modest = Tenant(replica, REFUNDS), Tenant(replica, REFUNDS)
-    for _ in range(12):
-        stack.enter_context(start_a_call(greedy, b"{}"))
-    eventually(lambda: in_flight(replica) == 8)
-    refused = greedy.agent("POST", "/resolve", json=body("free.a"))
-    assert (*problem(refused), refused.headers["retry-after"]) == (503, "overloaded", "1")
-    assert modest.resolve("free.a")["verdict"] == "allow"
 
 
 def nested(depth):

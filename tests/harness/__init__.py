@@ -2,6 +2,7 @@
 
 from .link import Link
 from .load import Load, at_once
+from .pooler import pooler
 from .postgres import Postgres
 from .process import ASSENT, ROOT, eventually, free_port, run
 from .provider import Provider
@@ -27,6 +28,7 @@ __all__ = [
     "eventually",
     "free_port",
     "ok",
+    "pooler",
     "problem",
     "run",
 ]

@@ -12,6 +12,8 @@ class Link:
         self.refuses, self.frozen = False, False
         self.cut_after = None
         """Bytes that, once a client has sent them on, cut its connection before the answer. It happens once."""
+        self.cut_before = None
+        """The same, but the bytes never arrive."""
         self._server = socket.create_server(("127.0.0.1", 0))
         self.port = self._server.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -54,7 +56,10 @@ class Link:
                 time.sleep(self.delay)
                 while self.frozen and not self.refuses:
                     time.sleep(0.01)
-                if is_request and self.cut_after and self.cut_after in data:
+                if is_request and (mark := self.cut_before) and mark in data:
+                    self.cut_before = None
+                    break
+                if is_request and (mark := self.cut_after) and mark in data:
                     self.cut_after = None
                     source.shutdown(socket.SHUT_WR)
                     sink.sendall(data)

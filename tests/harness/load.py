@@ -36,10 +36,6 @@ class Load:
         for run in self._runs:
             run.result()
 
-    @property
-    def decisions(self):
-        return [answer.json() for answer in self.answers if answer.status_code == 200]
-
     def wait_for(self, count):
         """Until `count` more calls have been answered with a decision."""
         start = len(self.answers)

@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import itertools
 import os
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import psycopg
 
-from .process import ASSENT, environment, eventually, free_port
+from .process import ASSENT, environment, eventually, free_port, shifted_clock
 
 PLACES = ["/usr/lib/postgresql/*", "/usr/pgsql-*", "/opt/homebrew/opt/postgresql@*", "/var/cache/assent/*"]
 
@@ -47,14 +48,16 @@ def hand_over(path):
 
 
 class Postgres:
-    """A server of our own on loopback, with `fsync` on."""
+    """A server of our own on loopback, with `fsync` on. It is the standby of `primary`, if that port is given."""
 
-    def __init__(self, **settings):
+    def __init__(self, primary=None, **settings):
         self.folder, self.port, self.settings = Path(tempfile.mkdtemp(prefix="assent-test-")), free_port(), settings
         self.data, self.process, self._names = self.folder / "data", None, itertools.count()
         hand_over(self.folder)
-        initdb = [binaries() / "initdb", "-U", "assent", "-A", "trust", "-E", "UTF8", "--locale=C", "-N", self.data]
-        subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **unprivileged())
+        initdb = ["initdb", "-A", "trust", "-E", "UTF8", "--locale=C"]
+        program, *options = ["pg_basebackup", "-R", "-cfast", "-h127.0.0.1", f"-p{primary}"] if primary else initdb
+        command = [binaries() / program, *options, "-U", "assent", "-N", "-D", self.data]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **unprivileged())
 
     def __enter__(self):
         return self.start()
@@ -63,16 +66,17 @@ class Postgres:
         self.stop(signal.SIGQUIT)
         shutil.rmtree(self.folder)
 
-    def start(self):
+    def start(self, clock=None):
         settings = {"port": self.port, "listen_addresses": "127.0.0.1", "unix_socket_directories": "", **self.settings}
         options = [f"--{name}={value}" for name, value in settings.items()]
+        env = os.environ | shifted_clock(clock)
 
         def answers():
             # Right after a kill, the old server's memory may still be in use.
             if self.process is None or self.process.poll() is not None:
                 with open(self.folder / "log", "a") as log:
                     command = [binaries() / "postgres", "-D", self.data, *options]
-                    self.process = subprocess.Popen(command, stdout=log, stderr=log, **unprivileged())
+                    self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env, **unprivileged())
             try:
                 return self.sql("postgres", "SELECT 1")
             except psycopg.OperationalError:
@@ -93,8 +97,15 @@ class Postgres:
         """Every process of it, with no chance to write anything."""
         self.process.send_signal(signal.SIGSTOP)
         for pid in reversed(self.pids()):
-            os.kill(pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         self.process.wait()
+
+    def set(self, name, value):
+        """For every connection, old and new."""
+        self.sql("postgres", f"ALTER SYSTEM SET {name} = '{value}'")
+        self.sql("postgres", "SELECT pg_reload_conf()")
+        eventually(lambda: self.sql("postgres", f"SHOW {name}") == [(value,)])
 
     def create_database(self):
         name = f"assent_{next(self._names)}"

@@ -1,8 +1,11 @@
 import os
+import re
 import socket
 import subprocess
 import time
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 ASSENT = os.environ.get("ASSENT_BINARY", str(ROOT / "target/release/assent"))
@@ -39,3 +42,19 @@ def eventually(check, seconds=30):
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
         time.sleep(0.02)
     return result
+
+
+def shifted_clock(offset):
+    """What to add to a process's environment to shift its time, as in "+4h"."""
+    if not offset:
+        return {}
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    if library is None and not os.environ.get("CI"):
+        pytest.skip("needs libfaketime")
+    return {"LD_PRELOAD": str(library), "FAKETIME": offset, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+
+
+def peak_memory(pid):
+    """In MiB. A process that has just ended has none."""
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(peak[1]) / 1024 if peak else 0

@@ -1,30 +1,22 @@
 import json
-import os
+import re
+import socket
 import subprocess
 import tempfile
-from pathlib import Path
 
 import httpx
-import pytest
 
-from .process import ASSENT, environment, eventually
+from .process import ASSENT, environment, eventually, peak_memory, shifted_clock
 
 MASTER_KEY = "dGhlIG1hc3RlciBrZXkgb2YgdGhlc2UgdGVzdHMgISE="
 OPERATOR_KEY = "the-operator-key-of-these-tests-0123456789"
-
-
-def shifted_clock(offset):
-    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-    if library is None and not os.environ.get("CI"):
-        pytest.skip("needs libfaketime")
-    return {"LD_PRELOAD": str(library), "FAKETIME": offset, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
 
 
 class Replica:
     """One `assent serve`. Settings are named without `ASSENT_`. `clock` shifts its time, as in "+4h"."""
 
     def __init__(self, database_url, clock=None, **settings):
-        self.clock = shifted_clock(clock) if clock else {}
+        self.clock = clock
         self.settings = {"MASTER_KEY": MASTER_KEY, "OPERATOR_KEY": OPERATOR_KEY, "LISTEN": "127.0.0.1:0", **settings}
         self.database_url, self.process = database_url, None
 
@@ -42,7 +34,7 @@ class Replica:
     def launch(self):
         self._log = tempfile.NamedTemporaryFile(prefix="assent-log-")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [ASSENT, "serve"], env=environment(**self.env(), **self.clock), stderr=self._log
+            [ASSENT, "serve"], env=environment(**self.env(), **shifted_clock(self.clock)), stderr=self._log
         )
         return self
 
@@ -53,6 +45,7 @@ class Replica:
 
         # A restart keeps the address.
         self.settings["LISTEN"] = eventually(listening)["address"]
+        self.address = tuple(self.settings["LISTEN"].rsplit(":", 1))
         self.url = f"http://{self.settings['LISTEN']}"
         self.http = httpx.Client(base_url=self.url, timeout=60, limits=httpx.Limits(max_connections=None), verify=False)
         return self
@@ -63,6 +56,16 @@ class Replica:
 
     def log(self):
         return [json.loads(line) for line in self.log_text().split("\n")[:-1] if line.startswith("{")]
+
+    def peak_memory(self):
+        return peak_memory(self.process.pid)
+
+    def connect(self):
+        return socket.create_connection(self.address, timeout=60)
+
+    def in_flight(self):
+        metrics = self.request("GET", "/metrics", OPERATOR_KEY).text
+        return int(re.search(r"^assent_decisions_in_flight (\d+)", metrics, re.MULTILINE)[1])
 
     def request(self, method, path, key=None, headers=None, **options):
         return self.http.request(method, path, headers=({"X-API-Key": key} if key else {}) | (headers or {}), **options)

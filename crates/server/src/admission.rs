@@ -1,23 +1,37 @@
+//! What a replica takes on at once, and how its tenants share that.
+
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use assent_store::TenantId;
-use axum::http::StatusCode;
+use assent_store::{Error, TenantId};
 use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::problem::{Failure, Result};
+use crate::problem::Result;
 
 /// A tenant may hold this many times as many places as are free. Alone it gets eight ninths of them, and however
 /// hard it pushes, some are left for the next.
 const SHARE: usize = 8;
 
+/// A body takes a place for each so many of its bytes.
+const BYTES_PER_PLACE: usize = 64 << 10;
+
+/// Room is counted in these. A body that is smaller needs none.
+const BYTES_PER_ROOM: usize = 4 << 10;
+/// The room of a replica, in that of one tenant.
+const ROOMS: usize = 4;
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
 /// Beside decisions, a long job rests this many times as long as it works.
 const REST: u32 = 3;
 const LONGEST_REST: Duration = Duration::from_millis(500);
 
-/// The places for decisions in flight.
 pub struct Admission {
-    limit: usize,
+    places: usize,
+    /// Of one tenant.
+    room: usize,
+    all_room: Arc<Semaphore>,
     taken: Mutex<Taken>,
 }
 
@@ -25,29 +39,52 @@ pub struct Admission {
 struct Taken {
     all: usize,
     ever: u64,
-    by_tenant: HashMap<TenantId, usize>,
+    places: HashMap<TenantId, usize>,
+    rooms: HashMap<TenantId, Arc<Semaphore>>,
 }
 
-pub struct Place<'a> {
+/// Whoever finds none is turned away.
+pub struct Places<'a> {
     admission: &'a Admission,
     tenant: TenantId,
+    count: usize,
 }
 
+/// For a body once it is parsed, when it can take tens of times the memory. Whoever finds none waits.
+pub struct Room(#[expect(dead_code, reason = "held until it is dropped")] Option<[OwnedSemaphorePermit; 2]>);
+
 impl Admission {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, taken: Mutex::default() }
+    /// A tenant has room for one body of the largest size.
+    pub fn new(places: usize, largest_body: usize) -> Self {
+        let room = largest_body / BYTES_PER_ROOM;
+        Self { places, room, all_room: Semaphore::new(ROOMS * room).into(), taken: Mutex::default() }
     }
 
-    pub fn enter(&self, tenant: TenantId) -> Result<Place<'_>> {
-        let Taken { all, ever, by_tenant } = &mut *self.taken.lock();
-        let own = by_tenant.entry(tenant).or_default();
-        if *own >= SHARE.saturating_mul(self.limit - *all) {
-            let detail =
-                format!("This tenant has its share of the {} decisions that may be in flight. Try again.", self.limit);
-            return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", detail));
+    /// The place of a decision.
+    pub fn enter(&self, tenant: TenantId) -> Result<Places<'_>> {
+        let mut places = self.none(tenant);
+        places.grow_to(1).map(|()| places)
+    }
+
+    pub fn none(&self, tenant: TenantId) -> Places<'_> {
+        Places { admission: self, tenant, count: 0 }
+    }
+
+    pub async fn room(&self, tenant: TenantId, bytes: usize) -> Result<Room> {
+        let needed = (bytes / BYTES_PER_ROOM).min(self.room) as u32;
+        if needed == 0 {
+            return Ok(Room(None));
         }
-        (*own, *all, *ever) = (*own + 1, *all + 1, *ever + 1);
-        Ok(Place { admission: self, tenant })
+        // Its own comes first, so that one tenant's line cannot stand before the others.
+        let own = self.taken.lock().rooms.entry(tenant).or_insert_with(|| Semaphore::new(self.room).into()).clone();
+        let both = async {
+            Some([
+                own.acquire_many_owned(needed).await.ok()?,
+                self.all_room.clone().acquire_many_owned(needed).await.ok()?,
+            ])
+        };
+        let found = tokio::time::timeout(LONGEST_WAIT, both).await.ok().flatten();
+        Ok(Room(Some(found.ok_or_else(|| Error::overloaded("Too many large calls are being judged."))?)))
     }
 
     /// For one step of a long job. If decisions came meanwhile, it rests before it answers, and they get the time.
@@ -65,10 +102,33 @@ impl Admission {
     }
 }
 
-impl Drop for Place<'_> {
+impl Places<'_> {
+    pub fn cover(&mut self, bytes: usize) -> Result<()> {
+        // However few places there are, the largest body can get in.
+        let count = (bytes / BYTES_PER_PLACE).min(self.admission.places / 2);
+        if count > self.count { self.grow_to(count) } else { Ok(()) }
+    }
+
+    fn grow_to(&mut self, count: usize) -> Result<()> {
+        let (limit, more) = (self.admission.places, count - self.count);
+        let Taken { all, ever, places, .. } = &mut *self.admission.taken.lock();
+        let own = places.entry(self.tenant).or_default();
+        // Whether the last of them is within its share.
+        if *own + more > SHARE.saturating_mul((limit + 1).saturating_sub(*all + more)) {
+            let why = format!("This tenant has its share of the {limit} decisions that may be in flight.");
+            return Err(Error::overloaded(&why).into());
+        }
+        (*own, *all, *ever, self.count) = (*own + more, *all + more, *ever + 1, count);
+        Ok(())
+    }
+}
+
+impl Drop for Places<'_> {
     fn drop(&mut self) {
-        let mut taken = self.admission.taken.lock();
-        taken.all -= 1;
-        taken.by_tenant.entry(self.tenant).and_modify(|own| *own -= 1);
+        if self.count > 0 {
+            let mut taken = self.admission.taken.lock();
+            taken.all -= self.count;
+            taken.places.entry(self.tenant).and_modify(|own| *own -= self.count);
+        }
     }
 }

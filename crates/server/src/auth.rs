@@ -11,7 +11,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 
 use crate::App;
-use crate::body::path_part;
+use crate::body::{Sender, path_part};
 use crate::problem::{Failure, Result};
 
 pub struct Operator;
@@ -58,10 +58,10 @@ permission!(AnyKey, |parts, app| caller(parts, app).await?.map(Self).ok_or_else(
 permission!(Agent, |parts, app| agent(parts, app).await.map(Self));
 permission!(RememberedAgent, |parts, app| match app.store.remembered_agent(key(parts)?) {
     Some(agent) => Ok(Self(agent)),
-    None => agent(parts, app).await.map(Self),
+    None => Box::pin(agent(parts, app)).await.map(Self),
 });
 
-async fn agent(parts: &Parts, app: &App) -> Result<Arc<assent_store::Agent>> {
+async fn agent(parts: &mut Parts, app: &App) -> Result<Arc<assent_store::Agent>> {
     if let Some(Caller::Agent(agent)) = caller(parts, app).await? {
         Ok(agent)
     } else {
@@ -84,18 +84,21 @@ async fn staff(parts: &mut Parts, app: &App, roles: &[Role], needed: &str) -> Re
 }
 
 /// `None` is the operator.
-async fn caller(parts: &Parts, app: &App) -> Result<Option<Caller>> {
+async fn caller(parts: &mut Parts, app: &App) -> Result<Option<Caller>> {
     let key = key(parts)?;
     // Comparing digests tells a caller nothing about the key, however long it takes.
     if KeyDigest::of(key) == app.config.operator_key {
         return Ok(None);
     }
     // Our own keys have no dots, and a provider's token has two.
-    if key.contains('.') {
+    let caller = if key.contains('.') {
         let tenant = parts.headers.get("assent-tenant").map(|slug| slug.to_str().unwrap_or_default());
-        return Ok(Some(Caller::Agent(Box::pin(app.agent_by_token(key, tenant)).await?)));
-    }
-    Ok(Some(app.store.authenticate(key).await?))
+        Caller::Agent(Box::pin(app.agent_by_token(key, tenant)).await?)
+    } else {
+        app.store.authenticate(key).await?
+    };
+    parts.extensions.insert(Sender(caller.tenant().id));
+    Ok(Some(caller))
 }
 
 fn key(parts: &Parts) -> Result<&str> {

@@ -3,15 +3,17 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use assent_protocol::{Json, Object, cut, printable};
-use axum::body::{Body, Bytes, HttpBody};
+use assent_protocol::{Json, Limits, Object, cut, printable};
+use assent_store::TenantId;
+use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 
 use crate::App;
+use crate::admission::{Places, Room};
 use crate::problem::{Failure, Result};
 
 /// A JSON object. No body at all is an empty one.
@@ -22,31 +24,54 @@ pub struct Id<T>(pub T);
 /// The `{slug}` of a route that no key of that tenant opens.
 pub struct Slug(pub String);
 
-pub async fn read(app: &App, body: Body, limit: usize) -> Result<Bytes> {
-    let too_large = || {
-        Failure::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "body_too_large",
-            format!("The body is larger than the limit of {limit} bytes."),
-        )
-    };
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    match tokio::time::timeout(app.config.body_timeout, Limited::new(body, limit).collect()).await {
-        Ok(Ok(collected)) => Ok(collected.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(_)) => Err(Failure::bad_request("invalid_request", "The body was cut short.")),
-        Err(_) => {
-            let detail = format!("The body did not arrive within {} s.", app.config.body_timeout.as_secs());
-            Err(Failure::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", detail))
+/// Whose share of the replica a request's body comes from. The operator and strangers have one between them.
+#[derive(Clone, Copy, Default)]
+pub struct Sender(pub TenantId);
+
+/// A body's share of the replica's memory, to be kept for as long as what was parsed from it.
+pub type Held<'a> = (Places<'a>, Room);
+
+pub async fn read(app: &App, sender: TenantId, body: Body, limit: usize) -> Result<(Vec<u8>, Places<'_>)> {
+    let (mut body, mut places) = (body, app.admission.none(sender));
+    let all = async {
+        let mut bytes = Vec::new();
+        loop {
+            let length = bytes.len().saturating_add(body.size_hint().lower() as usize);
+            if length > limit {
+                let detail = format!("The body is larger than the limit of {limit} bytes.");
+                return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail));
+            }
+            places.cover(length)?;
+            bytes.reserve(length - bytes.len());
+            let Some(frame) = body.frame().await else { return Ok(bytes) };
+            let frame = frame.map_err(|_| Failure::bad_request("invalid_request", "The body was cut short."))?;
+            bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
         }
-    }
+    };
+    let bytes = tokio::time::timeout(app.config.body_timeout, all).await.map_err(|_| {
+        let detail = format!("The body did not arrive within {} s.", app.config.body_timeout.as_secs());
+        Failure::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", detail)
+    })??;
+    Ok((bytes, places))
 }
 
-pub async fn object(app: &App, body: Body) -> Result<Object> {
-    let bytes = read(app, body, app.config.limits.body_bytes).await?;
-    match if bytes.is_empty() { Json::Object(Object::new()) } else { Json::parse(&bytes, app.config.limits.nesting)? } {
+/// Reads a JSON body, and parses it in its sender's turn.
+pub async fn parse<T: Send + 'static, E: Into<Failure> + Send + 'static>(
+    app: &App,
+    sender: TenantId,
+    body: Body,
+    parse: fn(&[u8], &Limits) -> Result<T, E>,
+) -> Result<(T, Held<'_>)> {
+    let limits = app.config.limits;
+    let (bytes, places) = read(app, sender, body, limits.body_bytes).await?;
+    let room = app.admission.room(sender, bytes.len()).await?;
+    let parsed = app.store.turns(sender).take_for(bytes.len(), move || parse(&bytes, &limits)).await?;
+    Ok((parsed.map_err(Into::into)?, (places, room)))
+}
+
+/// No body at all is an empty object.
+pub fn object(bytes: &[u8], limits: &Limits) -> Result<Object> {
+    match if bytes.is_empty() { Json::Object(Object::new()) } else { Json::parse(bytes, limits.nesting)? } {
         Json::Object(object) => Ok(object),
         other => {
             Err(Failure::bad_request("invalid_request", format!("the body must be an object, not {}", other.kind())))
@@ -59,13 +84,17 @@ pub async fn path_part(parts: &mut Parts, name: &str) -> Option<String> {
     all.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_owned())
 }
 
-impl<T: DeserializeOwned> FromRequest<Arc<App>> for Input<T> {
+impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<App>> for Input<T> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
-        let text = Json::Object(object(app, request.into_body()).await?).to_string();
-        let input = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text));
-        input.map(Self).map_err(|error| Failure::bad_request("invalid_request", describe(&error)))
+        let Sender(sender) = request.extensions().get().copied().unwrap_or_default();
+        let typed = |bytes: &[u8], limits: &Limits| {
+            let text = Json::Object(object(bytes, limits)?).to_string();
+            let input = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text));
+            input.map_err(|error| Failure::bad_request("invalid_request", describe(&error)))
+        };
+        Ok(Self(parse(app, sender, request.into_body(), typed).await?.0))
     }
 }
 

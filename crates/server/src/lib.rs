@@ -54,7 +54,7 @@ struct App {
 /// Serves until `stopping` is cancelled, and then until the requests in flight are answered.
 pub async fn serve(listener: TcpListener, store: Store, config: Config, stopping: CancellationToken) {
     let app = Arc::new(App {
-        admission: admission::Admission::new(config.in_flight),
+        admission: admission::Admission::new(config.in_flight, config.limits.body_bytes),
         identities: identity::Identities::default(),
         metrics: metrics::Metrics::new(),
         outbound: outbound::Outbound::new(config.allow_private_urls),

@@ -11,6 +11,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::task::TaskTracker;
 
 use crate::{App, exchange, routes};
@@ -47,7 +48,11 @@ async fn converse(mut stream: TcpStream, router: Router, app: Arc<App>) {
             service_fn(|request| async { Ok::<_, Infallible>(exchange::answer(&app, router.clone(), request).await) });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(app.config.header_timeout).max_header_size(LONGEST_HEAD);
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
+        // An answer that is never read would hold its memory for ever.
+        let mut writing = TimeoutWriter::new(&mut stream);
+        writing.set_timeout(Some(app.config.body_timeout));
+        let writing = pin!(writing);
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(writing), service));
         if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();
             connection.await.ok();

@@ -89,6 +89,7 @@ impl From<Error> for Failure {
                     Refusal::Outdated => StatusCode::PRECONDITION_FAILED,
                     Refusal::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
                     Refusal::TooFast => StatusCode::TOO_MANY_REQUESTS,
+                    Refusal::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
                 };
                 Self::new(status, code, detail)
             }

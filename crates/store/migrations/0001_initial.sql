@@ -204,16 +204,15 @@ CREATE FUNCTION commit_durably() RETURNS text LANGUAGE sql AS $$
         THEN set_config('synchronous_commit', 'on', true) END
 $$;
 
--- Swaps each head that is as expected and not locked by another transaction, and writes the rows of those tenants
--- alone, which it returns. The settings are the function's own, so nothing depends on the connection's state.
-CREATE FUNCTION commit_drafts(
+-- A commit is one statement that nests the next three functions, as far as it needs them. Each returns the tenants
+-- whose heads were swapped, and writes their rows alone. The settings are the functions' own, so nothing depends on the
+-- connection's state. Unnesting in a select list is the cheapest way for Postgres to read arrays side by side.
+
+-- Swaps each head that is as expected and not locked by another transaction.
+CREATE FUNCTION commit_records(
     h_tenant integer[], h_expected bytea[], h_size bigint[], h_frontier bytea[], h_stamp bigint[], h_time bigint[],
     h_meter_keys bigint[], h_mac bytea[],
-    r_tenant integer[], r_seq bigint[], r_seal bigint[], r_tags bytea[], r_hashes bytea[], r_body bytea[],
-    c_tenant integer[], c_key bytea[], c_value bytea[], c_label bytea[], c_expires bigint[],
-    a_tenant integer[], a_seq bigint[], a_expires bigint[], a_cell bytea[], a_body bytea[],
-    u_tenant integer[], u_seq bigint[],
-    d_tenant integer[], d_webhook uuid[], d_seq bigint[], d_event text[], d_decision bigint[], d_time bigint[]
+    r_tenant integer[], r_seq bigint[], r_seal bigint[], r_tags bytea[], r_hashes bytea[], r_body bytea[]
 ) RETURNS integer[] LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off
 SET jit = off SET lock_timeout = '5s'
@@ -222,40 +221,61 @@ DECLARE
     moved integer[];
     durable text := commit_durably();
 BEGIN
-    WITH held AS MATERIALIZED (
-        SELECT new.* FROM unnest(h_tenant, h_expected, h_size, h_frontier, h_stamp, h_time, h_meter_keys, h_mac)
-            AS new (tenant, expected, size, frontier, stamp, time, meter_keys, mac),
-        LATERAL (SELECT FROM heads WHERE tenant = new.tenant AND mac = new.expected FOR UPDATE SKIP LOCKED) AS old
-    ), swapped AS (
-        UPDATE heads SET size = held.size, frontier = held.frontier, stamp = held.stamp, time = held.time,
-            meter_keys = held.meter_keys, mac = held.mac
-        FROM held WHERE heads.tenant = held.tenant RETURNING heads.tenant
+    WITH swapped AS (
+        UPDATE heads SET size = new.size, frontier = new.frontier, stamp = new.stamp, time = new.time,
+            meter_keys = new.meter_keys, mac = new.mac
+        FROM (
+            SELECT unnest(h_tenant), unnest(h_expected), unnest(h_size), unnest(h_frontier), unnest(h_stamp),
+                unnest(h_time), unnest(h_meter_keys), unnest(h_mac)
+        ) AS new (tenant, expected, size, frontier, stamp, time, meter_keys, mac)
+        WHERE heads.tenant = (SELECT tenant FROM heads WHERE tenant = new.tenant AND mac = new.expected FOR UPDATE SKIP LOCKED)
+        RETURNING heads.tenant
     )
-    SELECT coalesce(array_agg(tenant), '{}') INTO moved FROM swapped;
+    SELECT ARRAY(TABLE swapped) INTO moved;
 
     INSERT INTO records (tenant, seq, seal, tags, hashes, body)
-    SELECT * FROM unnest(r_tenant, r_seq, r_seal, r_tags, r_hashes, r_body) AS r (tenant) WHERE tenant = ANY (moved);
+    SELECT * FROM (
+        SELECT unnest(r_tenant), unnest(r_seq), unnest(r_seal), unnest(r_tags), unnest(r_hashes), unnest(r_body)
+    ) AS r (tenant) WHERE tenant = ANY (moved);
+    RETURN moved;
+END
+$$;
 
-    IF c_tenant <> '{}' THEN
-        INSERT INTO cells (tenant, key, value, label, expires)
-        SELECT * FROM unnest(c_tenant, c_key, c_value, c_label, c_expires) AS c (tenant) WHERE tenant = ANY (moved)
-        ON CONFLICT (tenant, key) DO UPDATE
-        SET value = excluded.value, label = coalesce(cells.label, excluded.label), expires = excluded.expires;
-    END IF;
-    IF a_tenant <> '{}' THEN
-        INSERT INTO approvals (tenant, seq, expires, cell, body)
-        SELECT * FROM unnest(a_tenant, a_seq, a_expires, a_cell, a_body) AS a (tenant) WHERE tenant = ANY (moved);
-    END IF;
-    IF u_tenant <> '{}' THEN
-        UPDATE approvals SET status = 'used' FROM unnest(u_tenant, u_seq) AS u (tenant, seq)
-        WHERE approvals.tenant = u.tenant AND approvals.seq = u.seq AND u.tenant = ANY (moved);
-    END IF;
-    IF d_tenant <> '{}' THEN
-        INSERT INTO deliveries (webhook, seq, event, decision, created, next_attempt)
-        SELECT webhook, seq, event, decision, time, 0
-        FROM unnest(d_tenant, d_webhook, d_seq, d_event, d_decision, d_time) AS d (tenant, webhook, seq, event, decision, time)
-        WHERE tenant = ANY (moved);
-    END IF;
+CREATE FUNCTION with_cells(
+    moved integer[], c_tenant integer[], c_key bytea[], c_value bytea[], c_label bytea[], c_expires bigint[]
+) RETURNS integer[] LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET lock_timeout = '5s'
+AS $$
+BEGIN
+    INSERT INTO cells (tenant, key, value, label, expires)
+    SELECT * FROM (SELECT unnest(c_tenant), unnest(c_key), unnest(c_value), unnest(c_label), unnest(c_expires)) AS c (tenant)
+    WHERE tenant = ANY (moved)
+    ON CONFLICT (tenant, key) DO UPDATE
+    SET value = excluded.value, label = coalesce(cells.label, excluded.label), expires = excluded.expires;
+    RETURN moved;
+END
+$$;
+
+-- Approvals that were opened or used, and the outbox.
+CREATE FUNCTION with_events(
+    moved integer[],
+    a_tenant integer[], a_seq bigint[], a_expires bigint[], a_cell bytea[], a_body bytea[],
+    u_tenant integer[], u_seq bigint[],
+    d_tenant integer[], d_webhook uuid[], d_seq bigint[], d_event text[], d_decision bigint[], d_time bigint[]
+) RETURNS integer[] LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET jit = off SET lock_timeout = '5s'
+AS $$
+BEGIN
+    INSERT INTO approvals (tenant, seq, expires, cell, body)
+    SELECT * FROM unnest(a_tenant, a_seq, a_expires, a_cell, a_body) AS a (tenant) WHERE tenant = ANY (moved);
+
+    UPDATE approvals SET status = 'used' FROM unnest(u_tenant, u_seq) AS u (tenant, seq)
+    WHERE approvals.tenant = u.tenant AND approvals.seq = u.seq AND u.tenant = ANY (moved);
+
+    INSERT INTO deliveries (webhook, seq, event, decision, created, next_attempt)
+    SELECT webhook, seq, event, decision, time, 0
+    FROM unnest(d_tenant, d_webhook, d_seq, d_event, d_decision, d_time) AS d (tenant, webhook, seq, event, decision, time)
+    WHERE tenant = ANY (moved);
     RETURN moved;
 END
 $$;

@@ -35,6 +35,7 @@ impl Store {
 
     pub(crate) async fn act_as_operator(&self, tenant: &Tenant) -> Result<Act<'_>> {
         let mut session = self.writes.begin().await?;
+        self.clock.check(&mut session).await?;
         let head = Head::lock_one(&mut session, &self.vault, tenant.id).await?;
         Act::new(session, head, tenant.hash_key.clone(), self)
     }
@@ -43,7 +44,7 @@ impl Store {
 impl<'a> Act<'a> {
     pub fn new(session: Session, head: Head, hash_key: HashKey, store: &'a Store) -> Result<Self> {
         let mut draft = Draft::new(head, Cells::default());
-        Ok(Self { session, now: draft.head.tick(Timestamp::now())?, draft, by: OPERATOR.into(), hash_key, store })
+        Ok(Self { session, now: draft.head.tick(store.now())?, draft, by: OPERATOR.into(), hash_key, store })
     }
 
     pub fn tenant(&self) -> TenantId {

@@ -12,6 +12,8 @@ use crate::{Error, KeyDigest, Refusal, Result, Staff, Store, Tenant};
 const LARGEST_REGISTRATION: usize = 16 * 1024;
 const MOST_NAMESAKES: i64 = 16;
 
+const REGISTRATION: &str = "SELECT registration FROM agents WHERE tenant = $1 AND id = $2";
+
 impl Store {
     pub async fn create_agent(&self, admin: &Staff, agent: Agent) -> Result<IssuedKey> {
         let (registration, (api_key, digest)) = (registration(&agent)?, KeyDigest::generate(AGENT_PREFIX));
@@ -35,11 +37,7 @@ impl Store {
     }
 
     pub async fn agent(&self, tenant: &Tenant, id: &str) -> Result<Agent> {
-        found(
-            self.reads
-                .first(on_agent("SELECT registration FROM agents WHERE tenant = $1 AND id = $2", tenant, id)?)
-                .await?,
-        )
+        found(self.reads.first(on_agent(REGISTRATION, tenant, id)?).await?)
     }
 
     /// Ready to decide for, without its key.
@@ -68,7 +66,7 @@ impl Store {
 
     pub async fn change_agent(&self, admin: &Staff, id: &str, change: AgentChange) -> Result<Agent> {
         let mut act = self.act(admin).await?;
-        let agent = change.apply(self.agent(&admin.tenant, id).await?);
+        let agent = change.apply(found(act.session.first(on_agent(REGISTRATION, &admin.tenant, id)?).await?)?);
         let update = on_agent(
             "UPDATE agents SET registration = $3, revision = $4, subject = $5, issuer = $6 WHERE tenant = $1 AND id = $2
              AND NOT EXISTS (SELECT FROM agents WHERE tenant = $1 AND id <> $2 AND subject = $5 AND issuer = $6)",

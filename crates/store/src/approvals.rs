@@ -44,9 +44,12 @@ impl Store {
             .bind(before)
             .bind(limit as i64 + 1)
             .bind(filter.status.map(Word::as_str))
-            .bind(Timestamp::now().as_microsecond());
+            .bind(self.now().as_microsecond());
         let rows: Vec<Row> = self.reads.all(all).await?;
-        Ok(paging::page(rows.into_iter().map(|row| Ok((row.0, approval_of(row)?))).collect::<Result<_>>()?, limit))
+        Ok(paging::page(
+            rows.into_iter().map(|row| Ok((row.0, approval_of(row, self.now())?))).collect::<Result<_>>()?,
+            limit,
+        ))
     }
 
     /// Those of the approvals that a person has settled, or that have expired.
@@ -58,10 +61,8 @@ impl Store {
             "SELECT id FROM unnest($1::integer[], $2::bigint[], $3::uuid[]) AS wanted (tenant, seq, id) JOIN approvals USING (tenant, seq)
              WHERE status <> 'pending' OR expires <= $4",
         );
-        let rows = self
-            .reads
-            .all(changed.bind(tenants).bind(places).bind(ids).bind(Timestamp::now().as_microsecond()))
-            .await?;
+        let rows =
+            self.reads.all(changed.bind(tenants).bind(places).bind(ids).bind(self.now().as_microsecond())).await?;
         Ok(rows.into_iter().map(|(id,)| id).collect())
     }
 
@@ -69,8 +70,7 @@ impl Store {
         if note.as_ref().is_some_and(|note| note.len() > LONGEST_NOTE) {
             return Err(Error::invalid(format!("A note has at most {LONGEST_NOTE} bytes.")));
         }
-        let (mut act, tenant) = (self.act(approver).await?, &approver.tenant);
-        let (approval, seq, now) = (self.approval(tenant, id).await?, tenant.hash_key.seq_of(id), act.now);
+        let (approval, tenant) = (self.approval(&approver.tenant, id).await?, &approver.tenant);
         if approval
             .asked_by
             .iter()
@@ -87,11 +87,18 @@ impl Store {
                 Refusal::Forbidden.because("self_approval", "This call is for you, so someone else approves it.")
             );
         }
-        if approval.status != ApprovalStatus::Pending || now >= approval.expires_at {
-            let status =
-                if approval.status == ApprovalStatus::Pending { ApprovalStatus::Expired } else { approval.status };
-            return Err(Refusal::Conflict
-                .because("not_pending", format!("This approval is no longer pending: it is {status}.")));
+        let (mut act, seq) = (self.act(approver).await?, tenant.hash_key.seq_of(id));
+        let stored =
+            query("SELECT status, cell FROM approvals WHERE tenant = $1 AND seq = $2").bind(tenant.id).bind(seq);
+        let (stored, holds): (String, _) =
+            act.session.first(stored).await?.ok_or_else(|| Error::not_found("approval"))?;
+        let (holds, now) = (CellKey(holds), act.now);
+        match status_at(stored.parse()?, &approval, now) {
+            ApprovalStatus::Pending => {}
+            status => {
+                return Err(Refusal::Conflict
+                    .because("not_pending", format!("This approval is no longer pending: it is {status}.")));
+            }
         }
 
         let (status, event, name) = match approves {
@@ -99,10 +106,9 @@ impl Store {
             false => (ApprovalStatus::Rejected, Event::ApprovalRejected, "approval.reject"),
         };
         let settlement = Settlement { by: approver.key.name.clone(), note, at: now };
-        let update =
-            query("UPDATE approvals SET status = $3, settlement = $4 WHERE tenant = $1 AND seq = $2 RETURNING cell");
+        let update = query("UPDATE approvals SET status = $3, settlement = $4 WHERE tenant = $1 AND seq = $2");
         let update = update.bind(tenant.id).bind(seq).bind(status.as_str()).bind(serde_json::to_vec(&settlement)?);
-        let holds = CellKey(act.session.first::<(Vec<u8>,)>(update).await?.unwrap_or_default().0);
+        act.session.run(update).await?;
         let pending = CellKey::pending(&tenant.hash_key, &approval.agent);
         act.draft.cells = Cells::read(&mut act.session, tenant.id, vec![&holds, &pending]).await?;
         let settle =
@@ -121,7 +127,7 @@ impl Store {
         let one = query("SELECT seq, status, body, settlement FROM approvals WHERE tenant = $1 AND seq = $2")
             .bind(tenant)
             .bind(seq);
-        self.reads.first(one).await?.map(approval_of).transpose()
+        self.reads.first(one).await?.map(|row| approval_of(row, self.now())).transpose()
     }
 }
 
@@ -157,17 +163,17 @@ fn change_list<T: serde::Serialize + serde::de::DeserializeOwned>(
     cells.set_json(key, &items, Some(items.iter().map(expiry).max().unwrap_or(now)))
 }
 
-fn approval_of((_, status, body, settlement): Row) -> Result<Approval> {
+fn approval_of((_, status, body, settlement): Row, now: Timestamp) -> Result<Approval> {
     let opened: Approval = serde_json::from_slice(&body)?;
-    let status = match status.parse()? {
-        ApprovalStatus::Pending | ApprovalStatus::Approved if Timestamp::now() >= opened.expires_at => {
-            ApprovalStatus::Expired
-        }
-        status => status,
-    };
+    let status = status_at(status.parse()?, &opened, now);
     Ok(Approval {
         status,
         settled: settlement.map(|settlement| serde_json::from_slice(&settlement)).transpose()?,
         ..opened
     })
+}
+
+fn status_at(stored: ApprovalStatus, approval: &Approval, now: Timestamp) -> ApprovalStatus {
+    let is_open = matches!(stored, ApprovalStatus::Pending | ApprovalStatus::Approved);
+    if is_open && now >= approval.expires_at { ApprovalStatus::Expired } else { stored }
 }

@@ -6,7 +6,6 @@ use assent_policy::{Policy, Setting};
 use assent_protocol::admin::{Event, Key};
 use assent_verdict::Signer;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use sqlx::query;
 use uuid::Uuid;
@@ -15,7 +14,7 @@ use crate::hash_key::HashKey;
 use crate::keys::{KeyRow, key_of};
 use crate::policy_cache::Slot;
 use crate::signing_keys::signer;
-use crate::{Error, Result, Store, TenantId};
+use crate::{Error, Result, Store, TenantId, Turns};
 
 pub const AGENT_PREFIX: &str = "assent_agent_";
 pub const STAFF_PREFIX: &str = "assent_key_";
@@ -33,6 +32,7 @@ pub enum Caller {
 pub struct Tenant {
     pub id: TenantId,
     pub slug: String,
+    pub turns: Arc<Turns>,
     pub(crate) hash_key: HashKey,
 }
 
@@ -103,7 +103,7 @@ impl Store {
              FROM keys k JOIN tenants t ON t.id = k.tenant WHERE k.digest = $1 AND NOT k.revoked AND (k.expires > $2) IS NOT FALSE",
         );
         type Row = (Uuid, String, String, Option<String>, i64, Option<i64>, bool, TenantId, String, Vec<u8>);
-        let row: Option<Row> = self.reads.first(found.bind(digest.0).bind(Timestamp::now().as_microsecond())).await?;
+        let row: Option<Row> = self.reads.first(found.bind(digest.0).bind(self.now().as_microsecond())).await?;
         let (id, name, role, subject, created, expires, revoked, tenant, slug, sealed) =
             row.ok_or_else(Error::unauthorized)?;
         let key: KeyRow = (id, name, role, subject, created, expires, revoked);
@@ -208,6 +208,6 @@ impl Store {
     }
 
     pub(crate) fn tenant_from(&self, id: TenantId, slug: String, sealed: &[u8]) -> Result<Tenant> {
-        Ok(Tenant { id, slug, hash_key: HashKey::new(&self.vault.open_key(id, sealed)?) })
+        Ok(Tenant { id, slug, turns: self.turns(id), hash_key: HashKey::new(&self.vault.open_key(id, sealed)?) })
     }
 }

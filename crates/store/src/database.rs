@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
-use sqlx::{AssertSqlSafe, ConnectOptions, FromRow, PgConnection, PgPool, Postgres};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, FromRow, PgConnection, PgPool, Postgres, Row};
 
 use crate::{Error, Result};
 
@@ -13,6 +13,7 @@ pub type Query<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
 pub struct Database {
     pool: PgPool,
     pub timeout: Duration,
+    is_pooled: bool,
 }
 
 /// One connection, at work. If it is dropped before [`Self::finish`], the connection is closed, which ends any
@@ -20,48 +21,47 @@ pub struct Database {
 pub struct Session {
     link: Option<Link>,
     timeout: Duration,
+    is_pooled: bool,
     in_transaction: bool,
 }
 
 enum Link {
-    Pooled(PoolConnection<Postgres>),
+    Lent(PoolConnection<Postgres>),
     Own(Box<PgConnection>),
 }
 
 impl Database {
-    pub fn new(url: &str, size: u32, timeout: Duration) -> Result<Self> {
+    pub async fn open(url: &str, size: u32, timeout: Duration) -> Result<Self> {
         let options: PgConnectOptions =
             url.parse().map_err(|error| Error::Unavailable(format!("bad database URL: {error}").into()))?;
         // PgBouncer refuses start-up parameters that it does not know.
-        let options = options.application_name("assent").extra_float_digits(None).disable_statement_logging();
-        let pool = PgPoolOptions::new().max_connections(size).acquire_timeout(timeout).acquire_slow_threshold(timeout);
-        Ok(Self { pool: pool.connect_lazy_with(options), timeout })
+        let mut options = options.application_name("assent").extra_float_digits(None).disable_statement_logging();
+        let is_pooled = within(timeout, is_pooled(&options)).await?;
+        if is_pooled {
+            // Under a statement's name, a shared backend may hold another client's statement.
+            options = options.statement_cache_capacity(0);
+        }
+        Ok(Self { pool: pool(size, timeout).connect_lazy_with(options), timeout, is_pooled })
+    }
+
+    /// The same database, through connections of its own.
+    pub fn apart(&self, size: u32) -> Self {
+        let options = PgConnectOptions::clone(&self.pool.connect_options());
+        Self { pool: pool(size, self.timeout).connect_lazy_with(options), ..*self }
     }
 
     pub async fn session(&self) -> Result<Session> {
-        Ok(Session {
-            link: Some(Link::Pooled(self.pool.acquire().await?)),
-            timeout: self.timeout,
-            in_transaction: false,
-        })
+        Ok(self.over(Link::Lent(self.pool.acquire().await?)))
     }
 
     /// A connection outside the pool, which saves the two round trips with which the pool tests its own.
     pub async fn connect(&self) -> Result<Session> {
-        let connection = within(self.timeout, self.pool.connect_options().connect()).await?;
-        Ok(Session { link: Some(Link::Own(connection.into())), timeout: self.timeout, in_transaction: false })
+        Ok(self.over(Link::Own(within(self.timeout, self.pool.connect_options().connect()).await?.into())))
     }
 
-    /// A transaction that the server ends by itself if this replica stalls, so that it cannot hold a head for long.
     pub async fn begin(&self) -> Result<Session> {
-        let (mut session, limit) = (self.session().await?, self.timeout.as_millis());
-        let begin = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {limit}; \
-             SET LOCAL idle_in_transaction_session_timeout = {limit}"
-        );
-        within(self.timeout, sqlx::raw_sql(AssertSqlSafe(begin)).execute(session.connection()?)).await?;
-        session.in_transaction = true;
-        Ok(session)
+        let mut session = self.session().await?;
+        session.begin().await.map(|()| session)
     }
 
     pub async fn all<T: for<'r> FromRow<'r, PgRow>>(&self, query: Query<'_>) -> Result<Vec<T>> {
@@ -82,6 +82,10 @@ impl Database {
         session.finish().await?;
         Ok(changed)
     }
+
+    fn over(&self, link: Link) -> Session {
+        Session { link: Some(link), timeout: self.timeout, is_pooled: self.is_pooled, in_transaction: false }
+    }
 }
 
 impl Session {
@@ -95,37 +99,82 @@ impl Session {
 
     /// Returns how many rows it changed.
     pub async fn run(&mut self, query: Query<'_>) -> Result<u64> {
-        Ok(within(self.timeout, query.execute(self.connection()?)).await?.rows_affected())
+        let is_wrapped = self.hold_backend().await?;
+        let changed = within(self.timeout, query.execute(self.connection()?)).await?.rows_affected();
+        self.commit_if(is_wrapped).await.map(|()| changed)
     }
 
     /// Commits the transaction, if there is one, and gives the connection back.
     pub async fn finish(mut self) -> Result<()> {
-        if self.in_transaction {
-            within(self.timeout, sqlx::raw_sql("COMMIT").execute(self.connection()?)).await?;
-        }
+        self.commit_if(self.in_transaction).await?;
         self.link = None;
         Ok(())
     }
 
     pub fn connection(&mut self) -> Result<&mut PgConnection> {
         match &mut self.link {
-            Some(Link::Pooled(connection)) => Ok(connection),
+            Some(Link::Lent(connection)) => Ok(connection),
             Some(Link::Own(connection)) => Ok(connection),
             None => Err(sqlx::Error::PoolClosed.into()),
         }
     }
 
     async fn rows(&mut self, query: Query<'_>) -> Result<Vec<PgRow>> {
-        within(self.timeout, query.fetch_all(self.connection()?)).await
+        let is_wrapped = self.hold_backend().await?;
+        let rows = within(self.timeout, query.fetch_all(self.connection()?)).await?;
+        self.commit_if(is_wrapped).await.map(|()| rows)
+    }
+
+    /// A statement is prepared and run in two round trips, between which a pooler could change the backend.
+    async fn hold_backend(&mut self) -> Result<bool> {
+        if self.is_pooled && !self.in_transaction { self.begin().await.map(|()| true) } else { Ok(false) }
+    }
+
+    /// The server ends the transaction by itself if this replica stalls, so that it cannot hold a head for long.
+    async fn begin(&mut self) -> Result<()> {
+        let limit = self.timeout.as_millis();
+        let begin = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {limit}; \
+             SET LOCAL idle_in_transaction_session_timeout = {limit}"
+        );
+        within(self.timeout, sqlx::raw_sql(AssertSqlSafe(begin)).execute(self.connection()?)).await?;
+        self.in_transaction = true;
+        Ok(())
+    }
+
+    async fn commit_if(&mut self, is_due: bool) -> Result<()> {
+        if is_due {
+            within(self.timeout, sqlx::raw_sql("COMMIT").execute(self.connection()?)).await?;
+            self.in_transaction = false;
+        }
+        Ok(())
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if let Some(Link::Pooled(connection)) = &mut self.link {
+        if let Some(Link::Lent(connection)) = &mut self.link {
             connection.close_on_drop();
         }
     }
+}
+
+fn pool(size: u32, timeout: Duration) -> PgPoolOptions {
+    PgPoolOptions::new().max_connections(size.max(1)).acquire_timeout(timeout).acquire_slow_threshold(timeout)
+}
+
+/// Whether a pooler in transaction mode is in between. Without one, two connections keep a backend each.
+async fn is_pooled(options: &PgConnectOptions) -> sqlx::Result<bool> {
+    let (mut connections, mut backends) = ([options.connect().await?, options.connect().await?], Vec::<i32>::new());
+    for connection in &mut connections {
+        for _ in 0..8 {
+            backends.push(sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(&mut *connection).await?.try_get(0)?);
+        }
+    }
+    for connection in connections {
+        connection.close().await?;
+    }
+    Ok(!backends.chunk_by(i32::eq).map(<[i32]>::len).eq([8, 8]))
 }
 
 fn decode<T: for<'r> FromRow<'r, PgRow>>(rows: &[PgRow]) -> Result<Vec<T>> {

@@ -11,6 +11,13 @@ use crate::head::Head;
 use crate::vault::Vault;
 use crate::{Result, TenantId};
 
+const RECORDS: &str = "SELECT commit_records($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
+const WITH_CELLS: &str = "SELECT with_cells(
+    commit_records($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14), $15, $16, $17, $18, $19)";
+const WITH_EVENTS: &str = "SELECT with_events(
+    with_cells(commit_records($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14), $15, $16, $17, $18, $19),
+    $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32)";
+
 /// What one tenant is about to write. It is written whole, and only if the head is still the one that it grew from.
 pub struct Draft {
     pub head: Head,
@@ -92,10 +99,16 @@ impl Draft {
         let opened = rows(drafts, |draft| draft.opened.iter());
         let used = rows(drafts, |draft| draft.used.iter());
         let deliveries = rows(drafts, |draft| draft.deliveries.iter());
-        let statement = query(
-            "SELECT commit_drafts($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, \
-             $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32)",
-        )
+        // Each array costs time even if it is empty, so the statement goes only as far as it has to.
+        let has_events = !(opened.is_empty() && used.is_empty() && deliveries.is_empty());
+        let has_cells = has_events || !cells.is_empty();
+        let mut statement = query(if has_events {
+            WITH_EVENTS
+        } else if has_cells {
+            WITH_CELLS
+        } else {
+            RECORDS
+        })
         .bind(tenants(&heads))
         .bind(column(&heads, |draft| &*draft.expected))
         .bind(column(&heads, |draft| draft.seq() as i64))
@@ -106,28 +119,34 @@ impl Draft {
         .bind(column(&heads, |draft| &*draft.head.mac))
         .bind(tenants(&records))
         .bind(column(&records, |row| row.seq))
-.bind(column(&records, |row| row.seal))
+        .bind(column(&records, |row| row.seal))
         .bind(column(&records, |row| &*row.tags))
         .bind(column(&records, |row| &*row.hashes))
-        .bind(column(&records, |row| &*row.body))
-        .bind(tenants(&cells))
-        .bind(column(&cells, |(key, ..)| &*key.0))
-        .bind(column(&cells, |(_, value, _)| *value))
-        .bind(column(&cells, |(.., change)| change.label.as_deref()))
-        .bind(column(&cells, |(.., change)| change.expires))
-        .bind(tenants(&opened))
-        .bind(column(&opened, |approval| approval.seq))
-        .bind(column(&opened, |approval| approval.expires))
-        .bind(column(&opened, |approval| &*approval.cell.0))
-        .bind(column(&opened, |approval| &*approval.body))
-        .bind(tenants(&used))
-        .bind(column(&used, |seq| **seq))
-        .bind(tenants(&deliveries))
-        .bind(column(&deliveries, |delivery| delivery.webhook))
-        .bind(column(&deliveries, |delivery| delivery.seq))
-        .bind(column(&deliveries, |delivery| delivery.event.as_str()))
-        .bind(column(&deliveries, |delivery| delivery.decision))
-        .bind(column(&deliveries, |delivery| delivery.time));
+        .bind(column(&records, |row| &*row.body));
+        if has_cells {
+            statement = statement
+                .bind(tenants(&cells))
+                .bind(column(&cells, |(key, ..)| &*key.0))
+                .bind(column(&cells, |(_, value, _)| *value))
+                .bind(column(&cells, |(.., change)| change.label.as_deref()))
+                .bind(column(&cells, |(.., change)| change.expires));
+        }
+        if has_events {
+            statement = statement
+                .bind(tenants(&opened))
+                .bind(column(&opened, |approval| approval.seq))
+                .bind(column(&opened, |approval| approval.expires))
+                .bind(column(&opened, |approval| &*approval.cell.0))
+                .bind(column(&opened, |approval| &*approval.body))
+                .bind(tenants(&used))
+                .bind(column(&used, |seq| **seq))
+                .bind(tenants(&deliveries))
+                .bind(column(&deliveries, |delivery| delivery.webhook))
+                .bind(column(&deliveries, |delivery| delivery.seq))
+                .bind(column(&deliveries, |delivery| delivery.event.as_str()))
+                .bind(column(&deliveries, |delivery| delivery.decision))
+                .bind(column(&deliveries, |delivery| delivery.time));
+        }
         Ok(session.first(statement).await?.map(|(moved,)| moved).unwrap_or_default())
     }
 }

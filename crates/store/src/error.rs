@@ -35,6 +35,7 @@ pub enum Refusal {
     Outdated,
     Invalid,
     TooFast,
+    Overloaded,
 }
 
 impl Refusal {
@@ -54,6 +55,10 @@ impl Error {
 
     pub fn not_found(what: &str) -> Self {
         Refusal::NotFound.because("not_found", format!("There is no such {what}."))
+    }
+
+    pub fn overloaded(why: &str) -> Self {
+        Refusal::Overloaded.because("overloaded", format!("{why} Try again."))
     }
 
     pub fn invalid(detail: impl Into<String>) -> Self {

@@ -48,9 +48,12 @@ impl HashKey {
     }
 
     fn over(&self, parts: &[&[u8]]) -> Hmac<Sha256> {
-        parts
-            .iter()
-            .fold(self.0.clone(), |mac, part| mac.chain_update((part.len() as u32).to_be_bytes()).chain_update(part))
+        let mut mac = self.0.clone();
+        for part in parts {
+            mac.update(&(part.len() as u32).to_be_bytes());
+            mac.update(part);
+        }
+        mac
     }
 }
 

@@ -16,7 +16,7 @@ impl Store {
         if !is_name(&new.name) || !new.subject.as_ref().is_none_or(is_name) {
             return Err(Error::invalid("A key's `name` and `subject` are 1 to 256 bytes of visible text."));
         }
-        if new.expires_at.is_some_and(|expiry| expiry <= Timestamp::now()) {
+        if new.expires_at.is_some_and(|expiry| expiry <= self.now()) {
             return Err(Error::invalid("`expires_at` has passed."));
         }
         let mut act = self.act(admin).await?;

@@ -9,6 +9,7 @@ mod approvals;
 mod audit;
 mod caller;
 mod cells;
+mod clock;
 mod database;
 mod decisions;
 mod draft;
@@ -34,6 +35,7 @@ mod tags;
 mod tenants;
 mod throttle;
 mod trials;
+mod turns;
 mod vault;
 mod webhooks;
 
@@ -42,7 +44,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use assent_protocol::Limits;
-use parking_lot::RwLock;
+use jiff::Timestamp;
+use parking_lot::{Mutex, RwLock};
 
 pub use caller::{Agent, Caller, KeyDigest, Staff, Tenant};
 pub use error::{Error, Refusal};
@@ -51,6 +54,7 @@ pub use overview::{Cause, Counts, Hours, Summary, hour_of};
 pub use policies::PolicyChange;
 pub use sign_ins::Pass;
 pub use trials::MOST_REPLAYED;
+pub use turns::Turns;
 pub use vault::{MasterKey, Vault};
 pub use webhooks::{Destination, Due};
 
@@ -77,40 +81,52 @@ pub struct Shared {
     reads: Database,
     /// Apart from `reads`, so that whoever holds a head's lock can always read.
     writes: Database,
+    clock: clock::Clock,
     vault: Vault,
     limits: Limits,
     agents: RwLock<HashMap<KeyDigest, Arc<Agent>>>,
     policies: policy_cache::PolicyCache,
     ledger: ledger::Queue,
     throttle: throttle::Throttle,
+    turns: Mutex<HashMap<TenantId, Arc<Turns>>>,
 }
 
 impl Store {
     /// Connects, migrates, checks the master key and starts the ledger.
     pub async fn open(options: Options) -> Result<Self, Error> {
         let Options { database_url, connections, timeout, vault, limits } = options;
-        let pool = |size: u32| Database::new(&database_url, size.max(1), timeout);
-        let (reads, writes) = (pool(connections / 2)?, pool(connections.saturating_sub(1) / 2)?);
-        migrate::run(&writes, &vault).await?;
+        let reads = Database::open(&database_url, connections / 2, timeout).await?;
+        let writes = reads.apart(connections.saturating_sub(1) / 2);
+        let mut session = writes.connect().await?;
+        migrate::run(&mut session, &vault).await?;
         let (ledger, committer) = ledger::queue();
         let store = Self(Arc::new(Shared {
             reads,
             writes,
+            clock: clock::Clock::read(&mut session).await?,
             vault,
             limits,
             agents: RwLock::default(),
             policies: Default::default(),
             throttle: Default::default(),
+            turns: Mutex::default(),
             ledger,
         }));
         tokio::spawn(committer.run(store.clone()));
         Ok(store)
     }
 
+    /// By the database's clock.
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
     /// Fails unless the database answers and takes writes.
     pub async fn check(&self) -> Result<(), Error> {
-        match self.reads.first(sqlx::query("SELECT current_setting('transaction_read_only')::boolean")).await? {
-            Some((false,)) => Ok(()),
+        // A read-only connection is not given back, since a new one may reach the new primary.
+        let mut session = self.reads.session().await?;
+        match session.first(sqlx::query("SELECT current_setting('transaction_read_only')::boolean")).await? {
+            Some((false,)) => session.finish().await,
             _ => Err(Error::Unavailable("the database is read-only".into())),
         }
     }

@@ -1,7 +1,6 @@
 use assent_policy::{Meter, Policy, Tally};
 use assent_protocol::Page;
 use assent_protocol::admin::{self, Paging, Reset, Total};
-use jiff::Timestamp;
 use sqlx::query;
 
 use crate::cells::CellKey;
@@ -22,7 +21,7 @@ impl Store {
     }
 
     pub async fn totals(&self, tenant: &Tenant, id: &str, paging: &Paging) -> Result<Page<Total>> {
-        let (policy, limit, now) = (self.live_policy(tenant).await?, paging::limit(paging.limit)?, Timestamp::now());
+        let (policy, limit, now) = (self.live_policy(tenant).await?, paging::limit(paging.limit)?, self.now());
         let (meter, [first, last]) = keys_of(tenant, &policy, id)?;
         let after = paging
             .cursor

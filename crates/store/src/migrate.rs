@@ -1,7 +1,7 @@
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{Connection, SqlSafeStr, query};
 
-use crate::database::Database;
+use crate::database::Session;
 use crate::vault::Vault;
 use crate::{Error, Result};
 
@@ -15,14 +15,13 @@ const LOCK: i64 = 0x6173_7365_6e74;
 
 /// Brings the schema up to date and checks the master key. Replicas that start together take turns, under a lock of
 /// the transaction, which holds behind a pooler too.
-pub async fn run(database: &Database, vault: &Vault) -> Result<()> {
+pub async fn run(session: &mut Session, vault: &Vault) -> Result<()> {
     let migration = |(version, (name, sql)): (i64, &(&'static str, &'static str))| {
         Migration::new(version, (*name).into(), MigrationType::Simple, sql.into_sql_str(), false)
     };
     let mut migrator = Migrator::with_migrations((1..).zip(MIGRATIONS).map(migration).collect());
     migrator.set_locking(false);
 
-    let mut session = database.connect().await?;
     let mut transaction = session.connection()?.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
     query("SELECT pg_advisory_xact_lock($1)").bind(LOCK).execute(&mut *transaction).await?;
     let migrated = migrator.run_direct(None, &mut *transaction, false).await;

@@ -93,7 +93,7 @@ impl Store {
                  SELECT FROM approvals WHERE tenant = $1 AND status = 'pending' AND expires > $2 LIMIT $3
              ) pending",
         );
-        let count = count.bind(tenant.id).bind(Timestamp::now().as_microsecond()).bind(most);
+        let count = count.bind(tenant.id).bind(self.now().as_microsecond()).bind(most);
         Ok(self.reads.first::<(i64,)>(count).await?.unwrap_or_default().0)
     }
 
@@ -129,9 +129,7 @@ impl Store {
                  INSERT INTO summaries SELECT $1, * FROM unnest($2::bigint[], $3::bytea[]) AS new (hour)
                  WHERE hour >= $4 ON CONFLICT (tenant, hour) DO UPDATE SET body = excluded.body",
             );
-            session
-                .run(write.bind(tenant).bind(hours).bind(bodies).bind(hour_of(Timestamp::now()) - HOURS_KEPT))
-                .await?;
+            session.run(write.bind(tenant).bind(hours).bind(bodies).bind(hour_of(self.now()) - HOURS_KEPT)).await?;
         }
         session.finish().await
     }

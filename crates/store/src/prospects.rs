@@ -1,5 +1,4 @@
 use assent_protocol::{Offer, Prospect};
-use jiff::Timestamp;
 
 use crate::{Agent, Error, Result, Store};
 
@@ -15,11 +14,9 @@ impl Store {
                 "Ask about at most {MOST_OFFERS} actions, of at most {longest} bytes."
             )));
         }
-        let (now, mut prospects) = (Timestamp::now(), Vec::with_capacity(offers.len()));
+        let (now, mut prospects) = (self.now(), Vec::with_capacity(offers.len()));
         for offer in offers {
-            prospects.push(agent.policy.prospect(offer, &agent.setting, now));
-            // A long list must not hold up the decisions that share this thread.
-            tokio::task::coop::consume_budget().await;
+            prospects.push(agent.tenant.turns.take(|| agent.policy.prospect(offer, &agent.setting, now)).await);
         }
         Ok(prospects)
     }

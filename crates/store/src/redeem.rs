@@ -1,6 +1,5 @@
 use assent_protocol::admin::Agent;
 use assent_verdict::{Clock, Failure, KeySet, Token, VerifyError};
-use jiff::Timestamp;
 use sqlx::query;
 use uuid::Uuid;
 
@@ -11,8 +10,7 @@ impl Store {
     pub async fn redeem(&self, tenant: &Tenant, token: &str) -> Result<Uuid> {
         let token = Token::parse(token)?;
         let key = KeySet::from(&self.jwks(tenant).await?).get(token.kid());
-        let verdict =
-            token.authenticate(key, Clock { now: Timestamp::now().as_second(), leeway: Clock::DEFAULT_LEEWAY })?;
+        let verdict = token.authenticate(key, Clock { now: self.now().as_second(), leeway: Clock::DEFAULT_LEEWAY })?;
         let claims = verdict.authorization().map(|_| verdict.claims())?;
         let decision: Uuid = claims
             .jti

@@ -52,14 +52,14 @@ impl Store {
 
     async fn issue_pass(&self, person: &Staff, is_link: bool) -> Result<Pass> {
         let (token, digest) = KeyDigest::generate("");
-        let expires_at = Timestamp::now().checked_add(if is_link { LINK_LIFETIME } else { COOKIE_LIFETIME })?;
+        let expires_at = self.now().checked_add(if is_link { LINK_LIFETIME } else { COOKIE_LIFETIME })?;
         let insert = query("INSERT INTO sign_ins VALUES ($1, $2, $3, $4, $5)").bind(digest.0).bind(person.tenant.id);
         self.writes.run(insert.bind(person.key.id).bind(is_link).bind(expires_at.as_microsecond())).await?;
         Ok(Pass { token, expires_at })
     }
 
     async fn holder(&self, sql: &'static str, token: &str) -> Result<Staff> {
-        let found = self.reads.first(query(sql).bind(KeyDigest::of(token).0).bind(Timestamp::now().as_microsecond()));
+        let found = self.reads.first(query(sql).bind(KeyDigest::of(token).0).bind(self.now().as_microsecond()));
         let (key,) = found.await?.ok_or_else(Error::unauthorized)?;
         self.staff(KeyDigest(key)).await
     }

@@ -14,8 +14,7 @@ impl Store {
             "SELECT public FROM signing_keys WHERE tenant = $1 AND (state IN ('next', 'current') OR state = 'retired' AND needed_until > $2)
              ORDER BY state, created DESC",
         );
-        let rows: Vec<(Vec<u8>,)> =
-            self.reads.all(published.bind(tenant.id).bind(Timestamp::now().as_microsecond())).await?;
+        let rows: Vec<(Vec<u8>,)> = self.reads.all(published.bind(tenant.id).bind(self.now().as_microsecond())).await?;
         let keys: Option<_> = rows.iter().map(|(public,)| PublicKey::from_bytes(public).map(|key| key.jwk())).collect();
         Ok(JwkSet { keys: keys.ok_or_else(|| Error::corrupt("a public key"))? })
     }

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use jiff::Timestamp;
 use sqlx::query;
 
 use crate::cells::CellKey;
@@ -19,7 +18,11 @@ type Behind = (TenantId, i64, i64, bool, bool, Option<i32>);
 
 impl Store {
     pub async fn sweep(&self) -> Result<()> {
-        let now = Timestamp::now().as_microsecond();
+        let mut session = self.reads.session().await?;
+        self.clock.set(&mut session).await?;
+        session.finish().await?;
+
+        let now = self.now().as_microsecond();
         for (sql, before) in [
             // The margin is for replicas whose clocks are behind, and would still take the token.
             (

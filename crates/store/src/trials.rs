@@ -25,7 +25,7 @@ impl Store {
         } else {
             self.compile(tenant.id, Slot::Live, record.policy_version).await?
         };
-        Ok(policy.explain_record(record))
+        Ok(tenant.turns.take(|| policy.explain_record(record)).await)
     }
 
     pub async fn backtest(&self, tenant: &Tenant, source: String, since: Option<Timestamp>) -> Result<Backtest> {

@@ -146,7 +146,7 @@ impl Store {
              ) w JOIN tenants t ON t.id = w.tenant WHERE d.webhook = w.id AND d.seq = w.seq
              RETURNING w.id, t.id, t.slug, w.format, w.sealed, d.seq, d.decision, d.event, d.attempts, d.created",
         );
-        let claim = claim.bind(Timestamp::now().as_microsecond()).bind(lease.as_micros() as i64).bind(each).bind(busy);
+        let claim = claim.bind(self.now().as_microsecond()).bind(lease.as_micros() as i64).bind(each).bind(busy);
         let due = |(webhook, tenant, slug, format, sealed, seq, decision, event, attempts, created): (
             _,
             _,
@@ -192,7 +192,7 @@ impl Store {
         result: &str,
         retry: Option<Duration>,
     ) -> Result<()> {
-        let next = retry.map(|wait| Timestamp::now().as_microsecond() + wait.as_micros() as i64);
+        let next = retry.map(|wait| self.now().as_microsecond() + wait.as_micros() as i64);
         let update = query(
             "UPDATE deliveries SET status = $3, result = $4, next_attempt = $5 WHERE webhook = $1 AND seq = $2 AND status = 'pending'",
         );

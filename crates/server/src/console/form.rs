@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use assent_store::Error;
+use assent_store::Staff;
 use axum::body::Body;
 use maud::{Markup, html};
 use url::form_urlencoded;
@@ -21,8 +22,9 @@ impl Form {
         Self(form_urlencoded::parse(bytes).map(|(name, value)| (name.into(), value.replace("\r\n", "\n"))).collect())
     }
 
-    pub async fn read(app: &App, body: Body, limit: usize) -> Result<Self> {
-        Ok(Self::parse(&body::read(app, body, limit).await?))
+    pub async fn read(app: &App, sender: Option<&Staff>, body: Body, limit: usize) -> Result<Self> {
+        let sender = sender.map(|person| person.tenant.id).unwrap_or_default();
+        Ok(Self::parse(&body::read(app, sender, body, limit).await?.0))
     }
 
     pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {

@@ -10,7 +10,6 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use cookie::time::Duration;
 use cookie::{Cookie, SameSite};
-use jiff::Timestamp;
 use maud::html;
 
 use super::form::Form;
@@ -58,7 +57,7 @@ async fn ask_for_key(State(app): Shared, uri: Uri) -> Response {
 }
 
 async fn with_key(State(app): Shared, body: Body) -> Result<Response> {
-    let form = Form::read(&app, body, LONGEST_FORM).await?;
+    let form = Form::read(&app, None, body, LONGEST_FORM).await?;
     Ok(enter(&app, &form, app.store.sign_in_with_key(form.text("key").trim()).await))
 }
 
@@ -86,7 +85,7 @@ fn enter(app: &App, form: &Form, signed_in: Result<(Staff, Pass), Error>) -> Res
     let (own, next) = (format!("/{}/", person.tenant.slug), form.text("next"));
     let is_own = next.starts_with(&own) && next.bytes().all(|byte| byte.is_ascii_graphic());
     let next = if is_own { next } else { &(own + home(&person)) };
-    leave_cookie(app, &pass.token, pass.expires_at.duration_since(Timestamp::now()).as_secs(), next)
+    leave_cookie(app, &pass.token, pass.expires_at.duration_since(app.store.now()).as_secs(), next)
 }
 
 fn leave_cookie(app: &App, token: &str, seconds: i64, next: &str) -> Response {

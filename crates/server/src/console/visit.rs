@@ -50,7 +50,7 @@ pub async fn admit(State(app): Shared, request: Request, next: Next) -> Response
     let limit = if person.is_ok() { limits.policy_bytes.saturating_mul(3) } else { limits.body_bytes };
     let form = match is_read {
         true => Ok(Form::parse(parts.uri.query().unwrap_or_default().as_bytes())),
-        false => Form::read(&app, body, limit).await,
+        false => Form::read(&app, person.as_ref().ok(), body, limit).await,
     };
     let typed = form.as_ref().ok().filter(|_| !is_read).cloned().unwrap_or_default();
     let visit = async { Visit::new(&app, &token, here.clone(), person?, form?, is_read).await };

@@ -10,7 +10,6 @@ use assent_protocol::admin::DeliveryStatus;
 use assent_store::Due;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
-use jiff::Timestamp;
 use reqwest::Method;
 use sha2::Sha256;
 use tokio::task::JoinSet;
@@ -69,7 +68,7 @@ async fn attempt(app: Arc<App>, due: Due) {
 /// Signed as Standard Webhooks are.
 async fn send(app: &App, due: &Due) -> Result<String, String> {
     let body = message::body(app, due).await.map_err(|_| "the event could not be read from the database")?;
-    let (id, timestamp) = (due.id(), Timestamp::now().as_second());
+    let (id, timestamp) = (due.id(), app.store.now().as_second());
     let mac = Hmac::<Sha256>::new_from_slice(&due.destination.secret).map_err(|error| error.to_string())?;
     let signature = mac.chain_update(format!("{id}.{timestamp}.")).chain_update(&body).finalize().into_bytes();
     let request = (app.outbound.request(Method::POST, &due.destination.url)?)

@@ -58,7 +58,8 @@ enum Evaluations {
 )]
 async fn evaluation(State(app): Shared, Enforcer(enforcer): Enforcer, body: Body) -> Result<Json<Evaluation>> {
     let _place = app.admission.enter(enforcer.tenant.id)?;
-    Ok(Json(evaluate(&app, &enforcer.tenant, &body::object(&app, body).await?).await?))
+    let (request, _held) = body::parse(&app, enforcer.tenant.id, body, body::object).await?;
+    Ok(Json(evaluate(&app, &enforcer.tenant, &request).await?))
 }
 
 /// Decide several calls in order, as AuthZEN asks
@@ -69,7 +70,7 @@ async fn evaluation(State(app): Shared, Enforcer(enforcer): Enforcer, body: Body
 )]
 async fn evaluations(State(app): Shared, Enforcer(enforcer): Enforcer, body: Body) -> Result<Json<Evaluations>> {
     let _place = app.admission.enter(enforcer.tenant.id)?;
-    let mut defaults = body::object(&app, body).await?;
+    let (mut defaults, _held) = body::parse(&app, enforcer.tenant.id, body, body::object).await?;
     let stops_at = match at(&defaults, "options", "evaluations_semantic").map(Value::as_str) {
         None | Some(Some("execute_all")) => None,
         Some(Some("deny_on_first_deny")) => Some(false),

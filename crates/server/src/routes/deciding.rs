@@ -5,7 +5,9 @@ use assent_store::{Committed, Tenant};
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::HeaderMap;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, HeaderValue};
+use axum::response::IntoResponse;
 use utoipa_axum::routes;
 use uuid::Uuid;
 
@@ -34,11 +36,16 @@ async fn resolve(
     State(app): Shared,
     RememberedAgent(agent): RememberedAgent,
     request: Request,
-) -> Result<Json<Decision>> {
+) -> Result<impl IntoResponse> {
     let _place = app.admission.enter(agent.tenant.id)?;
     let idempotency_key = idempotency_key(request.headers())?;
-    let call = call(&app, request.into_body()).await?;
-    Ok(Json(decide(&app, agent, call, idempotency_key).await?))
+    let (call, _held) = body::parse(&app, agent.tenant.id, request.into_body(), Call::parse).await?;
+    let mut answer = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut answer, &decide(&app, agent, call, idempotency_key).await?)
+        .map_err(|error| Failure::internal(error.to_string()))?;
+    // A commit's verdicts are all signed and then all sent, which keeps the caches warm and wakes a client less often.
+    tokio::task::yield_now().await;
+    Ok(([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], answer))
 }
 
 /// Decide calls that go through all together, or not at all
@@ -47,16 +54,18 @@ async fn resolve(
     responses((status = OK, description = "If one call is refused or escalated, nothing is charged.", body = Decisions))
 )]
 async fn resolve_all(State(app): Shared, Agent(agent): Agent, request: Request) -> Result<Json<Decisions>> {
-    let (_place, limits) = (app.admission.enter(agent.tenant.id)?, &app.config.limits);
+    let _place = app.admission.enter(agent.tenant.id)?;
     if idempotency_key(request.headers())?.is_some() {
         return Err(Failure::bad_request("invalid_request", "Only /resolve takes an Idempotency-Key."));
     }
-    let mut calls = Call::parse_all(&body::read(&app, request.into_body(), limits.body_bytes).await?, limits)?;
+    let (mut calls, _held) = body::parse(&app, agent.tenant.id, request.into_body(), Call::parse_all).await?;
     for call in &mut calls {
         app.identify(&agent.policy, call).await?;
     }
-    let committed = app.store.resolve_all(agent.clone(), calls).await?;
-    let decisions = committed.into_iter().map(|one| answer(&app, &agent.tenant, one)).collect::<Result<_>>()?;
+    let mut decisions = Vec::new();
+    for committed in app.store.resolve_all(agent.clone(), calls).await? {
+        decisions.push(answer(&app, &agent.tenant, committed).await?);
+    }
     Ok(Json(Decisions { decisions }))
 }
 
@@ -67,7 +76,7 @@ async fn resolve_all(State(app): Shared, Agent(agent): Agent, request: Request) 
 )]
 async fn evaluate(State(app): Shared, Agent(agent): Agent, body: Body) -> Result<Json<Decision>> {
     let _place = app.admission.enter(agent.tenant.id)?;
-    let mut call = call(&app, body).await?;
+    let (mut call, _held) = body::parse(&app, agent.tenant.id, body, Call::parse).await?;
     app.identify(&agent.policy, &mut call).await?;
     let decision = app.store.evaluate(&agent, call).await?;
     Ok(Json(with_link(&app, &agent.tenant, decision)))
@@ -110,20 +119,16 @@ pub async fn decide(
     idempotency_key: Option<String>,
 ) -> Result<Decision> {
     if app.identify(&agent.policy, &mut call).await.is_err() {
-        agent = app.store.refreshed(&agent).await?;
+        agent = Box::pin(app.store.refreshed(&agent)).await?;
         app.identify(&agent.policy, &mut call).await?;
     }
-    answer(app, &agent.tenant, app.store.resolve(agent.clone(), call, idempotency_key).await?)
+    answer(app, &agent.tenant, app.store.resolve(agent.clone(), call, idempotency_key).await?).await
 }
 
-fn answer(app: &App, tenant: &Tenant, committed: Committed) -> Result<Decision> {
-    let decision = committed.sign(app.tenant_url(tenant))?;
+async fn answer(app: &App, tenant: &Tenant, committed: Committed) -> Result<Decision> {
+    let decision = committed.sign(app.tenant_url(tenant)).await?;
     app.metrics.decided(&decision);
     Ok(with_link(app, tenant, decision))
-}
-
-async fn call(app: &App, body: Body) -> Result<Call> {
-    Ok(Call::parse(&body::read(app, body, app.config.limits.body_bytes).await?, &app.config.limits)?)
 }
 
 fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {

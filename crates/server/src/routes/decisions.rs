@@ -45,7 +45,7 @@ async fn get_decision(State(app): Shared, Auditor(auditor): Auditor, Id(id): Id<
     responses((status = OK, description = "The answer of `/evaluate`, and each rule's result.", body = Explanation))
 )]
 async fn explain(State(app): Shared, Auditor(auditor): Auditor, body: Body) -> Result<Json<Explanation>> {
-    let mut body = body::object(&app, body).await?;
+    let (mut body, _held) = body::parse(&app, auditor.tenant.id, body, body::object).await?;
     let Explanation { decision, rules } = match (body.remove("agent"), body.remove("decision_id")) {
         (Some(Value::String(agent)), None) => {
             let mut call = Call::from_json(Value::Object(body), &app.config.limits)?;

@@ -11,6 +11,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Shared};
 use crate::App;
+use crate::admission::Places;
 use crate::auth::Admin;
 use crate::body::{self, Id, Query};
 use crate::problem::{Failure, Result};
@@ -40,7 +41,8 @@ async fn get_policy(State(app): Shared, Admin(admin): Admin) -> Result<Response>
     responses((status = OK, description = "It is live on every replica. A policy with errors is a 422 that lists them.", body = Published))
 )]
 async fn put_policy(State(app): Shared, Admin(admin): Admin, headers: HeaderMap, body: Body) -> Result<Response> {
-    publish(&app, &admin, PolicyChange::Upload(source(&app, body).await?), &headers, StatusCode::OK).await
+    let (source, _places) = source(&app, &admin, body).await?;
+    publish(&app, &admin, PolicyChange::Upload(source), &headers, StatusCode::OK).await
 }
 
 /// List the policy's versions
@@ -94,9 +96,9 @@ pub async fn publish(
     Ok((status, etag(published.version), Json(published)).into_response())
 }
 
-pub async fn source(app: &App, body: Body) -> Result<String> {
-    let bytes = body::read(app, body, app.config.limits.policy_bytes).await?;
-    let source = String::from_utf8(bytes.into()).map_err(|error| {
+pub async fn source<'a>(app: &'a App, admin: &Staff, body: Body) -> Result<(String, Places<'a>)> {
+    let (bytes, places) = body::read(app, admin.tenant.id, body, app.config.limits.policy_bytes).await?;
+    let source = String::from_utf8(bytes).map_err(|error| {
         Failure::bad_request(
             "invalid_encoding",
             format!("The policy is not UTF-8 text, from byte {}.", error.utf8_error().valid_up_to()),
@@ -108,7 +110,7 @@ pub async fn source(app: &App, body: Body) -> Result<String> {
             .because("invalid_policy", "The body is empty. To deny everything, send `rules: []`.")
             .into());
     }
-    Ok(source)
+    Ok((source, places))
 }
 
 pub fn etag(version: i32) -> [(HeaderName, String); 1] {

@@ -37,8 +37,8 @@ async fn list_rules(State(app): Shared, Admin(admin): Admin) -> Result<Response>
     responses((status = CREATED, description = "The new version.", body = Published))
 )]
 async fn add_rule(State(app): Shared, Admin(admin): Admin, headers: HeaderMap, body: Body) -> Result<Response> {
-    let edit = Edit::Add(body::object(&app, body).await?);
-    publish(&app, &admin, PolicyChange::Edit(edit), &headers, StatusCode::CREATED).await
+    let (rule, _held) = body::parse(&app, admin.tenant.id, body, body::object).await?;
+    publish(&app, &admin, PolicyChange::Edit(Edit::Add(rule)), &headers, StatusCode::CREATED).await
 }
 
 /// Read a rule
@@ -63,7 +63,7 @@ async fn replace_rule(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
-    let mut rule = body::object(&app, body).await?;
+    let (mut rule, _held) = body::parse(&app, admin.tenant.id, body, body::object).await?;
     if !is_id(rule.entry("id".into()).or_insert_with(|| id.as_str().into()), &id) {
         return Err(Error::invalid("The rule's `id` differs from the one in the path.").into());
     }

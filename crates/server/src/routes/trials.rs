@@ -52,7 +52,8 @@ async fn backtest(
     Query(Since { since }): Query<Since>,
     body: Body,
 ) -> Result<Json<Backtest>> {
-    Ok(Json(app.store.backtest(&admin.tenant, source(&app, body).await?, since).await?))
+    let (source, _places) = source(&app, &admin, body).await?;
+    Ok(Json(app.store.backtest(&admin.tenant, source, since).await?))
 }
 
 /// Read the shadow policy
@@ -72,7 +73,8 @@ async fn get_shadow(State(app): Shared, Admin(admin): Admin) -> Result<Response>
     responses((status = OK, description = "Its version among shadows.", body = Published))
 )]
 async fn set_shadow(State(app): Shared, Admin(admin): Admin, body: Body) -> Result<Json<Published>> {
-    Ok(Json(app.store.set_shadow(&admin, source(&app, body).await?).await?))
+    let (source, _places) = source(&app, &admin, body).await?;
+    Ok(Json(app.store.set_shadow(&admin, source).await?))
 }
 
 /// Stop the shadow policy

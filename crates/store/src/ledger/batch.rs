@@ -1,5 +1,7 @@
 //! One attempt at committing the waiting jobs of some tenants.
 
+use std::time::{Duration, Instant};
+
 use super::{Pending, Staged};
 use crate::cells::Cells;
 use crate::database::Session;
@@ -7,11 +9,16 @@ use crate::draft::Draft;
 use crate::head::Head;
 use crate::{Error, Result, Store, TenantId};
 
+/// How long one tenant's jobs are judged for, before the commit goes ahead without the rest of them.
+const TURN: Duration = Duration::from_millis(5);
+
 /// What this replica remembers of a tenant. One lane has it at a time.
 pub struct Book {
     pub tenant: TenantId,
     pub head: Option<Head>,
     pub cells: Cells,
+    /// The jobs that its last batch had no time for.
+    pub left: Vec<Pending>,
 }
 
 pub struct Batch {
@@ -29,7 +36,7 @@ pub struct Written {
 
 impl Book {
     pub fn new(tenant: TenantId) -> Self {
-        Self { tenant, head: None, cells: Cells::default() }
+        Self { tenant, head: None, cells: Cells::default(), left: Vec::new() }
     }
 }
 
@@ -63,9 +70,26 @@ impl Batch {
     pub fn succeed(&mut self, Written { mut draft, answers }: Written) {
         draft.cells.committed();
         (self.book.head, self.book.cells, self.in_doubt) = (Some(draft.head), draft.cells, false);
-        for (Pending { job, reply }, answer) in self.jobs.drain(..).zip(answers) {
+        for (Pending { job, reply, .. }, answer) in self.jobs.drain(..).zip(answers) {
             reply.send(answer.map(|staged| (job, staged))).ok();
         }
+    }
+
+    fn stage(&mut self, draft: &mut Draft, store: &Store) -> Result<Vec<Result<Staged>>> {
+        let (started, mut answers) = (Instant::now(), Vec::with_capacity(self.jobs.len()));
+        for pending in &self.jobs {
+            answers.push(pending.job.stage(draft, store)?);
+            // Jobs that are in doubt stay together, or one could be decided again without that being known.
+            if started.elapsed() > TURN && !self.in_doubt {
+                break;
+            }
+        }
+        self.book.left.splice(..0, self.jobs.drain(answers.len()..));
+        // Otherwise a long line would be served just as its callers give up, and they would be charged for nothing.
+        for late in self.book.left.extract_if(.., |pending| started - pending.since > store.writes.timeout / 2) {
+            late.reply.send(Err(Error::overloaded("This tenant's calls take too long to judge."))).ok();
+        }
+        Ok(answers)
     }
 }
 
@@ -86,8 +110,9 @@ pub async fn write(store: &Store, session: &mut Session, batches: &mut [Batch]) 
         })
         .collect();
     Cells::load(session, &mut wanted).await?;
-    for (draft, batch) in drafts.iter_mut().zip(batches.iter()) {
-        answers.push(batch.jobs.iter().map(|pending| pending.job.stage(draft, store)).collect::<Result<Vec<_>>>()?);
+    store.clock.check(session).await?;
+    for (draft, batch) in drafts.iter_mut().zip(batches.iter_mut()) {
+        answers.push(batch.stage(draft, store)?);
     }
 
     batches.iter_mut().for_each(|batch| batch.in_doubt = true);

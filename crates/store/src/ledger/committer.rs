@@ -1,6 +1,7 @@
 //! The loop that gathers jobs into shared commits. There is no timer: a lone job commits at once.
 
 use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -11,6 +12,7 @@ use crate::{Result, Store, TenantId};
 
 const MOST_JOBS: usize = 1024;
 const MOST_BYTES: usize = 8 << 20;
+const LONGEST_GATHERING: Duration = Duration::from_millis(3);
 
 pub struct Committer {
     messages: UnboundedReceiver<Message>,
@@ -37,9 +39,7 @@ impl Committer {
                 let Some(message) = self.messages.recv().await else { return };
                 self.take(message);
             }
-            while let Ok(message) = self.messages.try_recv() {
-                self.take(message);
-            }
+            self.gather().await;
             let (mut current, mut missed): (Vec<_>, Vec<_>) = self.batches().into_iter().partition(Batch::is_current);
             if !current.is_empty()
                 && let Err(error) = self.commit(&store, &mut current).await
@@ -55,6 +55,20 @@ impl Committer {
         }
     }
 
+    /// Requests that this replica has in hand get to join, since a commit costs as much as ten decisions. Those of the
+    /// last commit take a round to be signed and one to be sent, so one quiet round does not mean that none is coming.
+    async fn gather(&mut self) {
+        let (started, mut quiet_rounds) = (Instant::now(), 0);
+        while quiet_rounds < 2 && started.elapsed() < LONGEST_GATHERING {
+            tokio::task::yield_now().await;
+            quiet_rounds += 1;
+            while let Ok(message) = self.messages.try_recv() {
+                self.take(message);
+                quiet_rounds = 0;
+            }
+        }
+    }
+
     fn take(&mut self, message: Message) {
         let tenant = match &message {
             Message::Job(pending) => pending.job.agent.tenant.id,
@@ -65,7 +79,10 @@ impl Committer {
         let was_ready = line.is_ready();
         match message {
             Message::Job(pending) => line.jobs.push_back(pending),
-            Message::Free(book) => line.book = Some(book),
+            Message::Free(mut book) => {
+                book.left.drain(..).rev().for_each(|pending| line.jobs.push_front(pending));
+                line.book = Some(book);
+            }
         }
         if line.is_ready() && !was_ready {
             self.ready.push_back(tenant);
@@ -83,7 +100,7 @@ impl Committer {
                 && bytes < MOST_BYTES / tenants
                 && let Some(pending) = line.jobs.pop_front()
             {
-                bytes += pending.job.size();
+                bytes += pending.job.size;
                 jobs.push(pending);
             }
             all_bytes += bytes;

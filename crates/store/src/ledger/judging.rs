@@ -1,9 +1,12 @@
 //! Putting a prepared call together with the stored state that it needs.
 
-use assent_policy::{Hold, Prepared, State};
+use std::sync::Arc;
+
+use assent_policy::{Hold, Policy, Prepared, Setting, State};
 use assent_protocol::{Call, Decision, Explanation};
 use jiff::Timestamp;
 
+use super::size;
 use crate::approvals::Waiting;
 use crate::cells::{CellKey, Cells};
 use crate::{Agent, Result, Store, Tenant};
@@ -20,27 +23,29 @@ impl Store {
     /// What `/resolve` would answer, with no record, charge or approval.
     pub async fn evaluate(&self, agent: &Agent, call: Call) -> Result<Decision> {
         self.throttle.admit(agent)?;
-        let prepared = agent.policy.prepare(call.into(), &agent.setting, Timestamp::now());
-        self.judge(&agent.tenant, prepared, |prepared, state| prepared.decide(state).decision).await
+        let decide = |prepared: &Prepared, state: &State| prepared.decide(state).decision;
+        self.judge(&agent.tenant, agent.policy.clone(), agent.setting.clone(), call, decide).await
     }
 
     /// As [`Self::evaluate`], for any of the tenant's agents and with every rule's result.
     pub async fn explain(&self, tenant: &Tenant, agent: &str, call: Call) -> Result<Explanation> {
         let (settings, agent) = (self.settings(tenant).await?, self.agent(tenant, agent).await?.into());
-        let setting =
-            assent_policy::Setting { agent, mode: settings.mode, paused: settings.paused, steps: self.limits.steps };
-        let prepared = self.live_policy(tenant).await?.prepare(call.into(), &setting, Timestamp::now());
-        self.judge(tenant, prepared, Prepared::explain).await
+        let setting = Setting { agent, mode: settings.mode, paused: settings.paused, steps: self.limits.steps };
+        self.judge(tenant, self.live_policy(tenant).await?, setting, call, Prepared::explain).await
     }
 
-    async fn judge<T>(
+    async fn judge<T: Send + 'static>(
         &self,
         tenant: &Tenant,
-        prepared: Prepared,
-        judge: impl FnOnce(&Prepared, &State) -> T,
+        policy: Arc<Policy>,
+        setting: Setting,
+        call: Call,
+        judge: fn(&Prepared, &State) -> T,
     ) -> Result<T> {
-        let (judging, mut cells, mut room, mut now) =
-            (Judging::new(tenant, prepared), Cells::default(), 0, Timestamp::now());
+        let (size, owner, mut cells, mut room, mut now) =
+            (size(&call), tenant.clone(), Cells::default(), 0, self.now());
+        let prepare = move || Judging::new(&owner, policy.prepare(call.into(), &setting, now));
+        let judging = tenant.turns.take_for(size, prepare).await?;
         if judging.cells().next().is_some() {
             let mut session = self.reads.session().await?;
             cells = Cells::read(&mut session, tenant.id, judging.cells().collect()).await?;
@@ -50,7 +55,8 @@ impl Store {
                 (self.limits.meter_keys.saturating_sub(meter_keys as u64), now.max(Timestamp::from_microsecond(time)?));
             session.finish().await?;
         }
-        judging.with_state(&cells, room, now, |state| judge(&judging.prepared, state))
+        let judged = move || judging.with_state(&cells, room, now, |state| judge(&judging.prepared, state));
+        tenant.turns.take_for(size, judged).await?
     }
 }
 

@@ -96,8 +96,12 @@ async fn renew(store: &Store, batch: &mut Batch) -> Result<()> {
         }
     }
     for mut pending in std::mem::take(&mut batch.jobs) {
-        let newer = agents.get(&pending.job.agent.digest).cloned();
-        match newer.map_or(Ok(()), |agent| pending.job.renew(agent?, store)) {
+        let renewed = match agents.get(&pending.job.agent.digest).cloned() {
+            Some(Ok(agent)) => pending.job.renew(agent, store).await,
+            Some(Err(refusal)) => Err(refusal),
+            None => Ok(()),
+        };
+        match renewed {
             Ok(()) => batch.jobs.push(pending),
             Err(refusal) => drop(pending.reply.send(Err(refusal))),
         }

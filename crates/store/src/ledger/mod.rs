@@ -15,7 +15,9 @@ mod together;
 mod verdict;
 
 use std::sync::Arc;
+use std::time::Instant;
 
+use assent_protocol::{Call, object_size};
 use tokio::sync::{mpsc, oneshot};
 
 pub use verdict::Committed;
@@ -40,6 +42,7 @@ enum Message {
 /// Work that waits for its commit.
 struct Pending {
     job: Job,
+    since: Instant,
     /// The job comes back, since the agent that it was judged for may be newer than the one that was handed in.
     reply: oneshot::Sender<Result<(Job, Staged)>>,
 }
@@ -47,6 +50,8 @@ struct Pending {
 struct Job {
     agent: Arc<Agent>,
     work: Work,
+    /// About how many bytes it adds to a commit.
+    size: usize,
 }
 
 enum Work {
@@ -72,7 +77,7 @@ pub fn queue() -> (Queue, Committer) {
 impl Store {
     async fn commit(&self, job: Job) -> Result<(Job, Staged)> {
         let (reply, answer) = oneshot::channel();
-        self.ledger.send(Message::Job(Pending { job, reply }));
+        self.ledger.send(Message::Job(Pending { job, since: Instant::now(), reply }));
         let answer = tokio::time::timeout(self.writes.timeout, answer).await.map_err(|_| Error::timed_out())?;
         answer.map_err(|_| Error::Unavailable("the ledger has stopped".into()))?
     }
@@ -94,16 +99,7 @@ impl Job {
         }
     }
 
-    /// About how many bytes it adds to a commit.
-    fn size(&self) -> usize {
-        match &self.work {
-            Work::Resolve(resolve) => resolve.size,
-            Work::Together(calls) => calls.iter().map(|call| call.size + RECORD_BYTES).sum(),
-            Work::Outcome(_) => 0,
-        }
-    }
-
-    fn renew(&mut self, agent: Arc<Agent>, store: &Store) -> Result<()> {
+    async fn renew(&mut self, agent: Arc<Agent>, store: &Store) -> Result<()> {
         let calls = match &mut self.work {
             Work::Resolve(resolve) => std::slice::from_mut(&mut **resolve),
             Work::Together(calls) => calls,
@@ -112,8 +108,9 @@ impl Job {
         if !calls.is_empty() && agent.setting.agent.rate_limit != self.agent.setting.agent.rate_limit {
             store.throttle.admit(&agent)?;
         }
+        let limits = together::shared(store.limits, calls.len());
         for call in calls {
-            *call = call.again(&agent, &store.limits)?;
+            *call = agent.tenant.turns.take(|| call.again(&agent, &limits, store.now())).await?;
         }
         self.agent = agent;
         Ok(())
@@ -122,11 +119,14 @@ impl Job {
     /// The outer error spoils the draft. The inner one is this job's answer, and leaves the draft as it was.
     fn stage(&self, draft: &mut Draft, store: &Store) -> Result<Result<Staged>> {
         match &self.work {
-            Work::Resolve(resolve) => resolve.stage(&self.agent, draft, &store.limits),
-            Work::Together(calls) => {
-                Ok(Ok(Staged::Together(together::stage(calls, &self.agent, draft, &store.limits)?)))
-            }
-            Work::Outcome(report) => report.stage(&self.agent, draft),
+            Work::Resolve(resolve) => resolve.stage(&self.agent, draft, store),
+            Work::Together(calls) => Ok(Ok(Staged::Together(together::stage(calls, &self.agent, draft, store)?))),
+            Work::Outcome(report) => report.stage(&self.agent, draft, store.now()),
         }
     }
+}
+
+/// About how many bytes of a record a call takes.
+fn size(call: &Call) -> usize {
+    RECORD_BYTES + 2 * object_size(&call.parameters) + object_size(&call.facts)
 }

@@ -6,7 +6,7 @@ use assent_protocol::{Charge, Outcome, OutcomeRecord, RecordKind};
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{Job, Staged, Work};
+use super::{Job, RECORD_BYTES, Staged, Work};
 use crate::cells::CellKey;
 use crate::draft::Draft;
 use crate::{Agent, Error, Refusal, Result, Store};
@@ -40,7 +40,7 @@ impl Store {
             .ok_or_else(|| Error::corrupt("a charge"))?;
         let report =
             Report { decision_id, decided_at: record.time, outcome, once: CellKey::outcome(record.seq), charges };
-        self.commit(Job { agent, work: Work::Outcome(report.into()) }).await.map(drop)
+        self.commit(Job { agent, work: Work::Outcome(report.into()), size: RECORD_BYTES }).await.map(drop)
     }
 }
 
@@ -49,11 +49,11 @@ impl Report {
         self.charges.iter().map(|(cell, _)| cell).chain([&self.once]).collect()
     }
 
-    pub(super) fn stage(&self, agent: &Agent, draft: &mut Draft) -> Result<Result<Staged>> {
+    pub(super) fn stage(&self, agent: &Agent, draft: &mut Draft, clock: Timestamp) -> Result<Result<Staged>> {
         if draft.cells.get(&self.once)?.is_some() {
             return Ok(Err(Refusal::Conflict.because("already_reported", "That decision has an outcome already.")));
         }
-        let (seq, time, mut charges) = (draft.seq(), draft.head.tick(Timestamp::now())?, Vec::new());
+        let (seq, time, mut charges) = (draft.seq(), draft.head.tick(clock)?, Vec::new());
         for (cell, charge) in &self.charges {
             let is_live = cell.0.first() == Some(&CellKey::METER);
             let shadow = || agent.shadow.as_ref().filter(|shadow| cell.0.starts_with(&CellKey::shadow(shadow.version)));

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use assent_policy::{ApprovalStep, Hold, Ruling};
+use assent_policy::{ApprovalStep, Hold, Ruling, Setting};
 use assent_protocol::admin::Event;
-use assent_protocol::{Approval, ApprovalStatus, Call, Charge, Decision, Limits, Verdict, object_size};
+use assent_protocol::{Approval, ApprovalStatus, Call, Charge, Decision, Limits, Verdict};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -16,14 +16,13 @@ use super::shadow::Shadow;
 use crate::approvals::{change_holds, change_pending};
 use crate::cells::{CellKey, Cells};
 use crate::draft::{Draft, Opened};
-use crate::{Agent, Error, Refusal, Result, tags};
+use crate::{Agent, Error, Refusal, Result, Store, tags};
 
 const IDEMPOTENCY_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
 /// A call, with all the work done that does not have to wait for its turn.
 pub struct Resolve {
     pub judging: Judging,
-    pub size: usize,
     idempotency: Option<Idempotency>,
     kept: Kept,
     shadow: Option<Shadow>,
@@ -51,13 +50,18 @@ pub struct Issued {
 }
 
 impl Resolve {
-    pub fn new(agent: &Agent, call: Arc<Call>, idempotency_key: Option<String>, limits: &Limits) -> Self {
-        let (hash_key, prepared) =
-            (&agent.tenant.hash_key, agent.policy.prepare(call.clone(), &agent.setting, Timestamp::now()));
+    pub fn new(
+        agent: &Agent,
+        call: Arc<Call>,
+        idempotency_key: Option<String>,
+        limits: &Limits,
+        now: Timestamp,
+    ) -> Self {
+        let setting = Setting { steps: limits.steps, ..agent.setting.clone() };
+        let (hash_key, prepared) = (&agent.tenant.hash_key, agent.policy.prepare(call.clone(), &setting, now));
         let kept = Kept::new(&prepared, limits);
         Self {
-            size: 2 * object_size(&call.parameters) + object_size(&call.facts),
-            shadow: Shadow::new(agent, &call),
+            shadow: Shadow::new(agent, &call, &setting, now),
             idempotency: idempotency_key.map(|key| Idempotency {
                 cell: CellKey::idempotency(hash_key, &agent.setting.agent.id, &key),
                 call: hex::encode(hash_key.short::<16>(&[b"call", call.canonical().as_bytes()])),
@@ -69,13 +73,13 @@ impl Resolve {
     }
 
     /// Under a newer policy, which may no longer believe the user's token.
-    pub fn again(&self, agent: &Agent, limits: &Limits) -> Result<Self> {
+    pub fn again(&self, agent: &Agent, limits: &Limits, now: Timestamp) -> Result<Self> {
         let call = self.judging.prepared.call();
         call.user
             .iter()
             .try_for_each(|user| agent.policy.accepts(user).map(drop))
             .map_err(|why| Error::invalid_user(&why))?;
-        Ok(Self::new(agent, call.clone(), self.idempotency.as_ref().map(|one| one.key.clone()), limits))
+        Ok(Self::new(agent, call.clone(), self.idempotency.as_ref().map(|one| one.key.clone()), limits, now))
     }
 
     pub fn cells(&self) -> Vec<&CellKey> {
@@ -86,13 +90,13 @@ impl Resolve {
             .collect()
     }
 
-    pub(super) fn stage(&self, agent: &Agent, draft: &mut Draft, limits: &Limits) -> Result<Result<Staged>> {
-        let clock = Timestamp::now();
+    pub(super) fn stage(&self, agent: &Agent, draft: &mut Draft, store: &Store) -> Result<Result<Staged>> {
+        let clock = store.now();
         if let Some(repeated) = self.repeated(agent, &draft.cells, clock)? {
             return Ok(repeated.map(Staged::Repeated));
         }
         let now = draft.head.tick(clock)?;
-        let ruling = self.judge(draft, limits, now)?;
+        let ruling = self.judge(draft, &store.limits, now)?;
         Ok(Ok(Staged::Decided(self.record(agent, ruling, draft, now, clock)?.into())))
     }
 
@@ -115,7 +119,7 @@ impl Resolve {
         }
     }
 
-    /// `now` is the tenant's time, and `clock` the replica's.
+    /// `now` is the tenant's time, and `clock` the database's.
     pub(super) fn record(
         &self,
         agent: &Agent,
@@ -151,7 +155,7 @@ impl Resolve {
             tags::of(&agent.tenant.hash_key, record.values()).into_flattened(),
         )?;
 
-        // A token's times are the replica's own. The tenant's could be stuck ahead, after one replica's clock was wrong.
+        // Not by the tenant's time, which stays ahead after the clock has been put back.
         let call = self.idempotency.as_ref().map(|one| one.call.clone()).unwrap_or_default();
         let issued = Issued { seq, iat: clock.as_second(), exp: clock.as_second() + agent.verdict_ttl, call };
         if let Some(idempotency) = &self.idempotency {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use assent_policy::{Meter, Prepared};
+use assent_policy::{Meter, Prepared, Setting};
 use assent_protocol::{Call, Charge, DecisionRecord, Object, Observed, Shadowed};
 use jiff::Timestamp;
 
@@ -15,9 +15,9 @@ pub struct Shadow {
 }
 
 impl Shadow {
-    pub fn new(agent: &Agent, call: &Arc<Call>) -> Option<Self> {
+    pub fn new(agent: &Agent, call: &Arc<Call>, setting: &Setting, now: Timestamp) -> Option<Self> {
         let policy = agent.shadow.as_ref()?;
-        let prepared = policy.prepare(call.clone(), &agent.setting, Timestamp::now());
+        let prepared = policy.prepare(call.clone(), setting, now);
         let totals = prepared
             .keys()
             .iter()

@@ -5,7 +5,7 @@ use assent_protocol::{Call, Decision};
 use assent_verdict::{Bound, Claims, Secrets};
 
 use super::resolve::{Decided, Issued, Resolve};
-use super::{Job, Staged, Work};
+use super::{Job, Staged, Work, size, together};
 use crate::{Agent, Error, Refusal, Result, Store};
 
 /// A decision that is on record. Only the ledger makes one, and nothing else can sign a verdict.
@@ -14,14 +14,19 @@ pub struct Committed {
     prepared: Prepared,
     decision: Decision,
     issued: Issued,
+    size: usize,
 }
 
 impl Store {
     /// Decides, charges and records. `agent` may be out of date: the ledger finds out, and judges the call again.
     pub async fn resolve(&self, agent: Arc<Agent>, call: Call, idempotency_key: Option<String>) -> Result<Committed> {
         self.throttle.admit(&agent)?;
-        let work = Work::Resolve(Resolve::new(&agent, call.into(), idempotency_key, &self.limits).into());
-        let (Job { agent, work: Work::Resolve(resolve) }, staged) = self.commit(Job { agent, work }).await? else {
+        let (size, limits, now, judged_for) = (size(&call), self.limits, self.now(), agent.clone());
+        let prepare =
+            move || Work::Resolve(Resolve::new(&judged_for, call.into(), idempotency_key, &limits, now).into());
+        let work = agent.tenant.turns.take_for(size, prepare).await?;
+        let (Job { agent, work: Work::Resolve(resolve), .. }, staged) = self.commit(Job { agent, work, size }).await?
+        else {
             return Err(Error::corrupt("a job"));
         };
         let prepared = resolve.judging.prepared;
@@ -35,33 +40,35 @@ impl Store {
                     )
                 };
                 let mut decision =
-                    self.decision_at(agent.tenant.id, issued.seq as i64).await?.ok_or_else(pruned)?.answer();
+                    Box::pin(self.decision_at(agent.tenant.id, issued.seq as i64)).await?.ok_or_else(pruned)?.answer();
                 // The policy and the call are those of the record, so these are its arguments, with their secrets.
                 decision.parameters = decision.parameters.map(|_| prepared.arguments().values.clone());
                 Decided { decision, issued }
             }
             Staged::Together(_) | Staged::Reported => return Err(Error::corrupt("a job")),
         };
-        Ok(Committed { agent, prepared, decision, issued })
+        Ok(Committed { agent, prepared, decision, issued, size })
     }
 
     /// All the calls' decisions if all go through. Otherwise nothing is charged, and these are the refusals.
     pub async fn resolve_all(&self, agent: Arc<Agent>, calls: Vec<Call>) -> Result<Vec<Committed>> {
         self.throttle.admit(&agent)?;
-        let mut prepared = Vec::with_capacity(calls.len());
-        for call in calls {
-            prepared.push(Resolve::new(&agent, call.into(), None, &self.limits));
-            tokio::task::coop::consume_budget().await;
+        let (limits, now) = (together::shared(self.limits, calls.len()), self.now());
+        let (mut prepared, sizes) = (Vec::with_capacity(calls.len()), Vec::from_iter(calls.iter().map(size)));
+        for (call, size) in calls.into_iter().zip(&sizes) {
+            let judged_for = agent.clone();
+            let prepare = move || Resolve::new(&judged_for, call.into(), None, &limits, now);
+            prepared.push(agent.tenant.turns.take_for(*size, prepare).await?);
         }
-        let (Job { agent, work: Work::Together(calls) }, Staged::Together(decided)) =
-            self.commit(Job { agent, work: Work::Together(prepared) }).await?
+        let (Job { agent, work: Work::Together(calls), .. }, Staged::Together(decided)) =
+            self.commit(Job { agent, work: Work::Together(prepared), size: sizes.iter().sum() }).await?
         else {
             return Err(Error::corrupt("a job"));
         };
-        let mut calls = calls.into_iter().enumerate();
+        let mut calls = calls.into_iter().zip(sizes).enumerate();
         let committed = |(place, Decided { decision, issued })| {
-            let (_, call) = calls.find(|(own, _)| *own == place).ok_or_else(|| Error::corrupt("a job"))?;
-            Ok(Committed { agent: agent.clone(), prepared: call.judging.prepared, decision, issued })
+            let (_, (call, size)) = calls.find(|(own, _)| *own == place).ok_or_else(|| Error::corrupt("a job"))?;
+            Ok(Committed { agent: agent.clone(), prepared: call.judging.prepared, decision, issued, size })
         };
         decided.into_iter().map(committed).collect()
     }
@@ -69,8 +76,12 @@ impl Store {
 
 impl Committed {
     /// The answer, with its token. `issuer` is the tenant's URL.
-    pub fn sign(self, issuer: String) -> Result<Decision> {
-        let Self { agent, prepared, mut decision, issued } = self;
+    pub async fn sign(self, issuer: String) -> Result<Decision> {
+        self.agent.tenant.turns.clone().take_for(self.size, move || self.signed(issuer)).await?
+    }
+
+    fn signed(self, issuer: String) -> Result<Decision> {
+        let Self { agent, prepared, mut decision, issued, .. } = self;
         // Observe mode lets the arguments through untouched. Otherwise the verdict is about those that were judged.
         let arguments = if decision.observed.is_some() { prepared.parameters() } else { prepared.arguments() };
         let (call, facts) = (prepared.call(), prepared.facts());

@@ -41,7 +41,7 @@ async fn list(State(app): Shared, Admin(admin): Admin, visit: Visit) -> Result<P
 async fn create(State(app): Shared, Admin(admin): Admin, visit: Visit) -> Result<Response> {
     let (form, name) = (&visit.form, visit.form.text("name").trim());
     let lifetime = form.optional::<u16>("days")?.map(|days| SignedDuration::from_hours(24 * i64::from(days)));
-    let expires_at = lifetime.map(|lifetime| Timestamp::now() + lifetime);
+    let expires_at = lifetime.map(|lifetime| app.store.now() + lifetime);
     let new = NewKey { name: name.into(), role: form.required("role")?, subject: form.filled("subject"), expires_at };
     match app.store.create_key(&admin, new).await.map_err(Into::into) {
         Ok(issued) => {
