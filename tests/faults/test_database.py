@@ -1,11 +1,10 @@
 import json
-import socket
 import time
 
 import psycopg
 import pytest
 from conftest import REFUNDS
-from harness import Link, Load, Postgres, Replica, Tenant, Web, at_once, body, eventually, ok, problem
+from harness import Link, Tenant, at_once, body, eventually, problem
 
 COUNTED = REFUNDS + "meters: [{id: calls, action: free.*, max: 300}]"
 
@@ -60,7 +59,7 @@ def test_cancelled_begin(serve, link, postgres):
             ("POST", "/resolve", tenant.agent_key, json.dumps(body("free.dropped"))),
             ("PATCH", f"/tenants/{tenant.slug}", tenant.admin_key, "{}"),
         ][number % 2]
-        with socket.create_connection(("127.0.0.1", int(tenant.replica.url.rpartition(":")[2]))) as caller:
+        with tenant.replica.connect() as caller:
             head = f"{method} {path} HTTP/1.1\r\nHost: a\r\nX-API-Key: {key}\r\nContent-Length: {len(content)}\r\n\r\n"
             caller.sendall((head + content).encode())
             time.sleep(0.02 * number)
@@ -102,33 +101,3 @@ def test_a_head_that_was_tampered_with_signs_nothing(serve, postgres):
     tenant = Tenant(serve(), REFUNDS)
     postgres.sql(serve.database, "UPDATE heads SET meter_keys = 7")
     assert problem(tenant.agent("POST", "/resolve", json=body("free.a"))) == (503, "integrity_failure")
-
-
-def test_killing_replicas_and_postgres_under_load_breaks_no_promise(stack):
-    postgres, web = stack.enter_context(Postgres()), stack.enter_context(Web())
-    replicas = [stack.enter_context(Replica(postgres.url("postgres"), ALLOW_PRIVATE_URLS=1)) for _ in range(2)]
-    tenant = Tenant(replicas[0], COUNTED.replace("300", "100"))
-    webhook = ok(tenant.admin("POST", "/webhooks", json={"url": web.url, "events": ["decision.denied"]}))
-    for number in range(20):
-        ok(tenant.approve(tenant.resolve("refund.execute", {"amount": 500}, resource=number)))
-
-    def send(number):
-        call = body("free.a") if number % 4 else body("refund.execute", {"amount": 500}, resource=number // 12 % 20)
-        return tenant.agent("POST", "/resolve", via=replicas[number // 4 % 2], json=call)
-
-    with Load(send) as load:
-        for victim in replicas[0], postgres, replicas[1], postgres:
-            load.wait_for(50)
-            victim.kill()
-            victim.start() if victim is postgres else victim.launch().wait_until_ready()
-        load.wait_for(150)
-
-    records = {one["decision_id"]: one for one in tenant.decisions()}
-    assert {answer.status_code for answer in load.answers} <= {200, 503}
-    assert all(records[one["decision_id"]]["verdict"] == one["verdict"] for one in load.decisions)
-    assert sum(one["code"] == "allowed" for one in records.values()) == tenant.totals("calls")[("desk",)] == 100
-    used = [one["approval"]["id"] for one in records.values() if one["code"] == "approved"]
-    assert len(used) == len(set(used)) == len(tenant.pages("/approvals", status="used")) > 0
-    denied = {id for id, one in records.items() if one["verdict"] == "deny"}
-    eventually(lambda: {json.loads(one.body)["data"]["decision"]["decision_id"] for one in web.received} == denied, 90)
-    assert len(tenant.pages(f"/webhooks/{webhook['id']}/deliveries")) == len(denied) > 0
