@@ -178,7 +178,7 @@ def test_an_older_release_keeps_running_on_a_newer_schema_and_does_not_start_on_
     postgres.sql(serve.database, "INSERT INTO _sqlx_migrations VALUES (9999, 'later', now(), true, '', 0)")
     assert tenant.resolve("free.a")["verdict"] == "allow"
     said = run("serve", env=Replica(tenant.replica.database_url).env(), status=1).stderr
-    assert "migration 9999" in said
+    assert "a newer release of Assent" in said
 
 
 def test_a_postgres_without_fsync_is_warned_of(stack, replicas):

@@ -1,4 +1,4 @@
-use sqlx::migrate::{Migration, MigrationType, Migrator};
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{Connection, SqlSafeStr, query};
 
 use crate::database::Session;
@@ -25,7 +25,10 @@ pub async fn run(session: &mut Session, vault: &Vault) -> Result<()> {
     let mut transaction = session.connection()?.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
     query("SELECT pg_advisory_xact_lock($1)").bind(LOCK).execute(&mut *transaction).await?;
     let migrated = migrator.run_direct(None, &mut *transaction, false).await;
-    migrated.map_err(|error| Error::Unavailable(format!("could not migrate the database: {error}").into()))?;
+    migrated.map_err(|error| match error {
+        MigrateError::VersionMissing(_) => Error::Unavailable("a newer release of Assent has migrated it".into()),
+        error => Error::Unavailable(format!("could not migrate the database: {error}").into()),
+    })?;
     let seal = query("INSERT INTO master_key_check (sealed) VALUES ($1) ON CONFLICT DO NOTHING");
     seal.bind(vault.seal(Vault::NO_TENANT, b"")?).execute(&mut *transaction).await?;
     transaction.commit().await?;
