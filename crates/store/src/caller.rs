@@ -99,14 +99,11 @@ impl Store {
 
     pub async fn staff(&self, digest: KeyDigest) -> Result<Staff> {
         let found = query(
-            "SELECT k.id, k.name, k.role, k.subject, k.created, k.expires, k.revoked, t.id, t.slug, t.sealed
+            "SELECT (k.id, k.name, k.role, k.subject, k.created, k.expires, k.revoked), t.id, t.slug, t.sealed
              FROM keys k JOIN tenants t ON t.id = k.tenant WHERE k.digest = $1 AND NOT k.revoked AND (k.expires > $2) IS NOT FALSE",
         );
-        type Row = (Uuid, String, String, Option<String>, i64, Option<i64>, bool, TenantId, String, Vec<u8>);
-        let row: Option<Row> = self.reads.first(found.bind(digest.0).bind(self.now().as_microsecond())).await?;
-        let (id, name, role, subject, created, expires, revoked, tenant, slug, sealed) =
-            row.ok_or_else(Error::unauthorized)?;
-        let key: KeyRow = (id, name, role, subject, created, expires, revoked);
+        let found = self.reads.first(found.bind(digest.0).bind(self.now().as_microsecond())).await?;
+        let (key, tenant, slug, sealed): (KeyRow, _, _, Vec<u8>) = found.ok_or_else(Error::unauthorized)?;
         Ok(Staff { tenant: self.tenant_from(tenant, slug, &sealed)?, key: key_of(key)? })
     }
 
@@ -137,8 +134,9 @@ impl Store {
     /// In one query, so that it is all of one moment.
     async fn load_agent(&self, digest: KeyDigest) -> Result<Agent> {
         let found = query(
-            "SELECT t.id, t.slug, t.sealed, t.mode, t.paused, t.verdict_ttl, t.policy_version, p.sha256, h.stamp,
-                    greatest(t.revision, a.revision), a.registration, s.sealed, w.ids, w.events, c.version, c.sha256
+            "SELECT (t.id, t.slug, t.sealed), (t.mode, t.paused, t.verdict_ttl, h.stamp, s.sealed),
+                    (a.registration, greatest(t.revision, a.revision)),
+                    (t.policy_version, p.sha256), (c.version, c.sha256), (w.ids, w.events)
              FROM agents a JOIN tenants t ON t.id = a.tenant JOIN heads h ON h.tenant = t.id
              JOIN signing_keys s ON s.tenant = t.id AND s.state = 'current'
              LEFT JOIN policies p ON p.tenant = t.id AND p.version = t.policy_version
@@ -146,44 +144,14 @@ impl Store {
              LATERAL (SELECT array_agg(id) AS ids, array_agg(event) AS events FROM webhooks, unnest(events) event WHERE tenant = t.id) w
              WHERE a.key_digest = $1",
         );
-        type Bytes = Vec<u8>;
-        type Row = (
-            TenantId,
-            String,
-            Bytes,
-            String,
-            bool,
-            i32,
-            i32,
-            Option<Bytes>,
-            i64,
-            i64,
-            Bytes,
-            Bytes,
-            Option<Vec<Uuid>>,
-            Option<Vec<String>>,
-            Option<i32>,
-            Option<Bytes>,
-        );
-        let row: Row = self.reads.first(found.bind(digest.0)).await?.ok_or_else(Error::unauthorized)?;
-        let (
-            id,
-            slug,
-            sealed,
-            mode,
-            paused,
-            ttl,
-            version,
-            sha256,
-            stamp,
-            revision,
-            registration,
-            seed,
-            webhooks,
-            events,
-            shadow,
-            shadow_sha256,
-        ) = row;
+        let row = self.reads.first(found.bind(digest.0)).await?;
+        let (tenant, settings, agent, live, shadow, webhooks) = row.ok_or_else(Error::unauthorized)?;
+        let (id, slug, sealed): (TenantId, String, Vec<u8>) = tenant;
+        let (mode, paused, ttl, stamp, seed): (String, bool, i32, i64, Vec<u8>) = settings;
+        let (registration, revision): (Vec<u8>, i64) = agent;
+        let (version, sha256): (i32, Option<Vec<u8>>) = live;
+        let (shadow, shadow_sha256): (Option<i32>, Option<Vec<u8>>) = shadow;
+        let (webhooks, events): (Option<Vec<Uuid>>, Option<Vec<String>>) = webhooks;
         let webhooks = webhooks.into_iter().flatten().zip(events.into_iter().flatten());
         Ok(Agent {
             tenant: self.tenant_from(id, slug, &sealed)?,

@@ -4,7 +4,7 @@ use std::time::Duration;
 use assent_document::Report;
 use assent_policy::{Edit, EditError, Policy};
 use assent_protocol::admin::{Paging, PolicyVersion, Published};
-use assent_protocol::{Json, Page};
+use assent_protocol::{Diagnostic, Json, Page};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use sqlx::query;
@@ -33,7 +33,15 @@ impl Store {
 
     pub async fn rules(&self, tenant: &Tenant) -> Result<(i32, Vec<Json>)> {
         let (version, source) = self.policy(tenant, None).await?;
-        Ok((version, tokio::task::spawn_blocking(move || assent_policy::rules_of(&source)).await?))
+        let turn = self.turn_to_edit(tenant.id).await;
+        Ok((version, tokio::task::spawn_blocking(move || (assent_policy::rules_of(&source), turn).0).await?))
+    }
+
+    /// A tenant loads one at a time, since a large one takes much memory and a thread for seconds.
+    pub async fn load_policy(&self, tenant: TenantId, source: String) -> Result<(Policy, Vec<Diagnostic>)> {
+        let (turn, limits) = (self.turn_to_edit(tenant).await, self.limits);
+        let loaded = tokio::task::spawn_blocking(move || (Policy::load(&source, &limits), turn).0).await?;
+        loaded.map_err(Error::InvalidPolicy)
     }
 
     pub async fn policy_versions(&self, tenant: &Tenant, paging: &Paging) -> Result<Page<PolicyVersion>> {

@@ -5,7 +5,7 @@ use assent_policy::Policy;
 use assent_protocol::Limits;
 use parking_lot::Mutex;
 use sqlx::query;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, OwnedMutexGuard};
 
 use crate::{Error, Result, Store, Tenant, TenantId};
 
@@ -74,7 +74,7 @@ impl Store {
         self.cell(tenant, slot, policy.version, sha256).set(policy.into()).ok();
     }
 
-    pub(crate) async fn turn_to_edit(&self, tenant: TenantId) -> impl Drop {
+    pub(crate) async fn turn_to_edit(&self, tenant: TenantId) -> OwnedMutexGuard<()> {
         let editing = self.policies.0.lock().entry((tenant, Slot::Live)).or_default().editing.clone();
         editing.lock_owned().await
     }
