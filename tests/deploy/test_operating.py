@@ -24,6 +24,10 @@ def redeem(tenant, decision, **options):
     return tenant.agent("POST", "/redeem", json={"token": decision["signed_verdict"]}, **options).status_code
 
 
+def decided(load):
+    return {ok(answer)["decision_id"] for answer in load.answers}
+
+
 def acts(lines):
     return [json.loads(line)["act"] for line in lines.splitlines() if line.startswith("{")]
 
@@ -48,7 +52,7 @@ def test_a_backup_taken_under_load_is_restored_and_what_was_lost_is_listed(
     ok(tenant.approve(held))
     with Load(lambda _: post(tenant), threads=4) as load:
         load.wait_for(20)
-        before = {decision["decision_id"] for decision in load.decisions}
+        before = decided(load)
         manual.follow(dump, tmp_path, env)
         load.wait_for(20)
     assert tenant.resolve("refund.execute", {"amount": 500})["code"] == "approved"
@@ -63,7 +67,7 @@ def test_a_backup_taken_under_load_is_restored_and_what_was_lost_is_listed(
     assert "rolled back" in tenant.cli("log", "verify", status=1).stderr
     assert acts(manual.follow(review, tmp_path, env)) == ["agent.rotate_key"]
     kept = {decision["decision_id"] for decision in tenant.decisions(action="free.a")}
-    assert before <= kept < {decision["decision_id"] for decision in load.decisions}
+    assert before <= kept < decided(load)
     assert (tenant.totals("calls"), ok(tenant.admin("GET", "/jwks"))) == ({("desk",): len(kept)}, jwks)
     assert tenant.resolve("refund.execute", {"amount": 500})["code"] == "approved", "as the page warns"
     tenant.cli("log", "verify")
@@ -88,7 +92,7 @@ def test_the_master_key_changes_under_load_and_no_call_fails(serve):
         roll(MASTER_KEY=new)
     tenant.replica = idle.replica = pair[0]
     assert {answer.status_code for answer in load.answers} == {200}
-    assert (tenant.totals("calls"), ok(tenant.admin("GET", "/jwks"))) == ({("desk",): len(load.decisions)}, jwks)
+    assert (tenant.totals("calls"), ok(tenant.admin("GET", "/jwks"))) == ({("desk",): len(load.answers)}, jwks)
     assert idle.resolve("free.a")["verdict"] == "allow"
     tenant.cli("log", "verify")
 
