@@ -12,7 +12,7 @@ use crate::auth::Approver;
 use crate::body::Id;
 use crate::console::Routes;
 use crate::console::view::layout::{self, Page};
-use crate::console::view::text::{lines, prose, relative, shown};
+use crate::console::view::text::{glimpse, lines, prose, relative, shown};
 use crate::console::view::{call, parts};
 use crate::console::visit::Visit;
 use crate::problem::{Failure, Result};
@@ -129,18 +129,14 @@ fn entry(visit: &Visit, approval: &Approval) -> Markup {
         a id=(approval.id) href=(visit.link(&format!("approvals/{}", approval.id))) {
             div {
                 p {
-                    strong { (shown(&approval.action)) } @if let Some(on) = &approval.resource { " on " (glimpse(on)) }
+                    strong { (shown(&approval.action)) } @if let Some(on) = &approval.resource { " on " (glimpse(on, GLIMPSE)) }
                 }
-                p { (glimpse(&arguments)) }
+                p { (glimpse(&arguments, GLIMPSE)) }
                 p.muted { (shown(&approval.agent)) " · " (prose(&approval.reason)) }
             }
             .aside { (status(approval.status)) span.muted { (relative(approval.created_at)) } }
         }
     }
-}
-
-fn glimpse(text: &str) -> Markup {
-    html! { (shown(cut(text, GLIMPSE))) @if text.len() > GLIMPSE { "…" } }
 }
 
 fn status(status: ApprovalStatus) -> Markup {

@@ -1,10 +1,12 @@
 mod agents;
 mod approvals;
+mod decision;
 mod decisions;
 mod editor;
 mod keys;
 mod overview;
 mod review;
+mod switches;
 mod versions;
 mod webhooks;
 
@@ -18,6 +20,8 @@ use crate::problem::Failure;
 pub fn routes() -> Routes {
     let all = [
         overview::routes(),
+        switches::routes(),
+        decision::routes(),
         approvals::routes(),
         decisions::routes(),
         editor::routes(),

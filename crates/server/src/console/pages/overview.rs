@@ -1,16 +1,14 @@
-use std::sync::Arc;
-
-use assent_protocol::admin::{Meter, Mode, Paging, Role, TenantChange, Total};
+use assent_protocol::admin::{Meter, Mode, Paging, Role, Total};
 use assent_protocol::{Verdict, Word};
 use assent_store::{Cause, Counts, Summary, Tenant, hour_of};
 use axum::extract::State;
-use axum::response::Response;
-use axum::routing::{MethodRouter, get, post};
+use axum::routing::get;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use super::switches::switches;
 use crate::App;
-use crate::auth::{Admin, Auditor};
+use crate::auth::Auditor;
 use crate::console::Routes;
 use crate::console::form::query;
 use crate::console::view::chart::{Bar, chart};
@@ -44,19 +42,7 @@ const PERIODS: [Period; 3] = [
 ];
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .route("/console/{slug}/overview", get(overview))
-        .route("/console/{slug}/pause", switch(Some(true), None))
-        .route("/console/{slug}/resume", switch(Some(false), None))
-        .route("/console/{slug}/observe", switch(None, Some(Mode::Observe)))
-        .route("/console/{slug}/enforce", switch(None, Some(Mode::Enforce)))
-}
-
-fn switch(paused: Option<bool>, mode: Option<Mode>) -> MethodRouter<Arc<App>> {
-    post(async move |State(app): Shared, Admin(admin): Admin, visit: Visit| -> Result<Response> {
-        app.store.change_tenant(&admin, TenantChange { paused, mode, ..Default::default() }).await?;
-        Ok(visit.go_to("overview"))
-    })
+    Routes::new().route("/console/{slug}/overview", get(overview))
 }
 
 async fn overview(State(app): Shared, Auditor(auditor): Auditor, visit: Visit) -> Result<Page> {
@@ -217,46 +203,4 @@ async fn meters(app: &App, tenant: &Tenant) -> Result<Markup> {
             }
         }
     })
-}
-
-fn switches(visit: &Visit) -> Markup {
-    let row = |title: &str, meaning: &str, control: Markup| {
-        html! {
-            .switch { div { strong { (title) } p.muted { (meaning) } } (control) }
-        }
-    };
-    let slug = &visit.settings.slug;
-    html! {
-        @match visit.settings.mode {
-            Mode::Enforce => (row(
-                "The policy is enforced",
-                "Observe mode lets calls through, and records what the policy would have done.",
-                parts::confirm(
-                    visit,
-                    "observe",
-                    "Observe",
-                    slug,
-                    "Calls that the policy denies or holds will go through.",
-                ),
-            )),
-            Mode::Observe => (row(
-                "The policy is only observed",
-                "Enforce it once it stops nothing that should go through.",
-                parts::confirm(visit, "enforce", "Enforce", slug, "Calls will be denied and held as the policy says."),
-            )),
-        }
-        @if visit.settings.paused {
-            (row(
-                "All agents are paused",
-                "Every call is denied.",
-                visit.post("resume", html! { button.small { "Resume" } }),
-            ))
-        } @else {
-            (row(
-                "Agents are running",
-                "A pause denies every call of every agent, at once.",
-                parts::confirm(visit, "pause", "Pause", slug, "Every call of every agent is denied until you resume."),
-            ))
-        }
-    }
 }

@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use maud::html;
+use similar::TextMerge;
 
 use super::editor::{self, Draft, Feedback, TRIAL, aside};
 use crate::App;
@@ -34,12 +35,12 @@ async fn review(State(app): Shared, Admin(admin): Admin, visit: Visit) -> Result
         return catch_up(&app, &admin, &visit, draft).await;
     }
     let most = if visit.form.filled("further").is_some() { MOST_REPLAYED } else { REPLAYED_AT_FIRST };
-    let (candidate, warnings) = match draft.load(&app).await {
+    let source = draft.source.clone();
+    let (loaded, changes) = tokio::join!(draft.load(&app), aside(move || diff(&live, &source)));
+    let (candidate, warnings) = match loaded {
         Ok(loaded) => loaded,
         Err(failure) => return editor::refuse(&app, &admin, &visit, &draft, failure).await,
     };
-    let source = draft.source.clone();
-    let changes = aside(move || diff(&live, &source)).await?;
     // A log that cannot be read must not keep a policy from being corrected.
     let replay = app.store.replay(&admin.tenant, candidate, None, most).await.map_err(Failure::from);
     let replay = html! {
@@ -66,7 +67,7 @@ async fn review(State(app): Shared, Admin(admin): Admin, visit: Visit) -> Result
         (visit.form.carry(&TRIAL))
         (parts::heading("Review changes", "Once published, the draft judges every call at once.", choice))
         (editor::faults(&warnings, &draft.source))
-        (parts::card("Changes to the live policy", changes))
+        (parts::card("Changes to the live policy", changes?))
         (parts::card("Backtest", replay))
     };
     Ok(layout::page(&visit, "Review changes", visit.post("policy/publish", content)).into_response())
@@ -91,20 +92,21 @@ async fn catch_up(app: &App, admin: &Staff, visit: &Visit, draft: Draft) -> Resu
         // Without a last line break, a marker would share a line with the text before it.
         let [old, own, live] =
             [&old, &draft.source, &live].map(|text| as_edited(text).trim_end_matches('\n').to_owned() + "\n");
-        (diffy::merge(&old, &own, &live), diff(&old, &live))
+        let merged = TextMerge::from_lines(&old, &own, &live);
+        (merged.to_string(), merged.is_conflicted(), diff(&old, &live))
     };
-    let (merged, theirs) = aside(merge).await?;
+    let (source, is_conflicted, theirs) = aside(merge).await?;
     let notice = html! {
         p.notice.wait role="alert" {
             strong { "Someone published version " (base) " while you were editing, so your draft is not published." }
-            @if merged.is_ok() { " It now holds their changes and yours. Review it again." } @else {
+            @if !is_conflicted { " It now holds their changes and yours. Review it again." } @else {
                 " You both changed the same lines. The draft has both, between " code { "<<<<<<<" } " and "
                 code { ">>>>>>>" } ", yours first. Keep what is right, and review it again."
             }
         }
         (parts::card("What they changed", theirs))
     };
-    let draft = Draft { source: merged.unwrap_or_else(|marked| marked), base };
+    let draft = Draft { source, base };
     let page = editor::editor(app, admin, visit, &draft, Feedback { notice, ..Default::default() }).await?;
     Ok((StatusCode::CONFLICT, page).into_response())
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use assent_protocol::printable;
+use assent_protocol::{cut, printable};
 use jiff::Timestamp;
 use maud::{Markup, html};
 
@@ -20,6 +20,11 @@ pub fn shown(text: &str) -> Markup {
             }
         }
     }
+}
+
+/// As [`shown`], up to so many bytes.
+pub fn glimpse(text: &str, bytes: usize) -> Markup {
+    html! { (shown(cut(text, bytes))) @if text.len() > bytes { "…" } }
 }
 
 /// As [`shown`], but a line break is one.
