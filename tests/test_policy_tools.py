@@ -66,6 +66,20 @@ def test_explain_prints_the_answer_and_what_each_rule_read():
     assert "appears twice" in run(*call, '{"amount": 1, "amount": 2}', status=2).stderr
 
 
+def test_a_mistyped_role_gets_a_hint_wherever_a_call_is_tried(tmp_path):
+    (policy := tmp_path / "policy.yaml").write_text("roles: {support: {}}\nrules: []")
+    (document := tmp_path / "api.yaml").write_text("openapi: 3.1.0\npaths: {/a: {get: {operationId: getA}}}")
+    params = {"name": "evaluate_policy", "arguments": {"action": "a"}}
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    for role in "suport", "support":
+        said = [
+            run("policy", "explain", policy, "--action", "a", "--role", role).stderr,
+            run("tools", "audit", "--name", "api", "--openapi", document, "--policy", policy, "--role", role).stderr,
+            run("mcp", "--policy", policy, "--role", role, input=request).stdout,
+        ]
+        assert ["did you mean `support`?" in text for text in said] == [role == "suport"] * 3
+
+
 def test_a_failing_test_shows_its_line_the_trace_and_the_uncovered_rules(tmp_path):
     (tmp_path / "t.yaml").write_text(
         f"\ufeffpolicy: {DESK}\r\nagent: {{roles: [support]}}\r\ntests:\r\n"

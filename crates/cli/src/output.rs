@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
+use assent_protocol::admin::List;
 use assent_protocol::{Decision, Explanation, Json, Page, RuleResult, printable};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -20,6 +21,20 @@ impl Output {
 
     pub fn say<T: Serialize>(self, value: &T, line: impl Into<String>) -> Result<()> {
         self.show(value, |_| vec![line.into()])
+    }
+
+    /// For a change that has nothing to show.
+    pub fn done(self, line: &str) -> Result<()> {
+        self.say(&serde_json::json!({"ok": true}), line)
+    }
+
+    pub fn list<T: Serialize, const N: usize>(
+        self,
+        list: &List<T>,
+        headings: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) -> Result<()> {
+        self.show(list, |list| table(headings, list.items.iter().map(row)))
     }
 
     pub fn page<T: Serialize, const N: usize>(

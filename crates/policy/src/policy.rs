@@ -104,6 +104,15 @@ impl Policy {
         self.rules.iter().take(self.own_rules).map(|rule| &*rule.id)
     }
 
+    /// What to tell whoever tries a call with roles that are not defined, and so grant nothing.
+    pub fn unknown_roles(&self, roles: &[String]) -> Vec<String> {
+        let hint = |role: &String| {
+            let choice = assent_document::closest(role, self.roles.all()).unwrap_or_default();
+            format!("the policy has no role {}: {choice}", assent_protocol::quoted(role))
+        };
+        roles.iter().filter(|role| self.roles.id(role).is_none()).map(hint).collect()
+    }
+
     pub fn meters(&self) -> &[Meter] {
         &self.meters
     }

@@ -2,12 +2,12 @@ use std::num::NonZeroU32;
 
 use anyhow::Result;
 use assent_client::Method;
-use assent_protocol::admin::{Agent, AgentChange, IssuedKey, List};
+use assent_protocol::admin::{Agent, AgentChange, IssuedKey};
 use assent_protocol::{Json, Object, Verb};
 
-use super::{done, show_key};
+use super::show_key;
 use crate::args::{object, word};
-use crate::output::{Output, facts, table};
+use crate::output::{Output, facts};
 use crate::remote::Remote;
 
 #[derive(clap::Subcommand)]
@@ -93,19 +93,17 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
         Command::Create { id, profile } => issue(
             remote.post(&["agents"]).json(&profile.change(&[]).apply(Agent { id, ..Agent::default() })).read().await?,
         ),
-        Command::List => out.show(&remote.get(&["agents"]).read().await?, |all: &List<Agent>| {
-            table(
-                ["ID", "ROLES", "PAUSED"],
-                all.items.iter().map(|agent| [agent.id.clone(), agent.roles.join(", "), agent.paused.to_string()]),
-            )
-        }),
+        Command::List => {
+            let row = |agent: &Agent| [agent.id.clone(), agent.roles.join(", "), agent.paused.to_string()];
+            out.list(&remote.get(&["agents"]).read().await?, ["ID", "ROLES", "PAUSED"], row)
+        }
         Command::Show { id } => out.show(&remote.get(&["agents", &id]).read().await?, describe),
         Command::Update { id, profile, clear } => change(&id, profile.change(&clear)).await,
         Command::Pause { id } => change(&id, AgentChange { paused: Some(true), ..Default::default() }).await,
         Command::Resume { id } => change(&id, AgentChange { paused: Some(false), ..Default::default() }).await,
         Command::RotateKey { id } => issue(remote.post(&["agents", &id, "rotate-key"]).read().await?),
         Command::Delete { id } => {
-            remote.delete(&["agents", &id]).await.and_then(|()| done(out, "The agent is deleted."))
+            remote.delete(&["agents", &id]).await.and_then(|()| out.done("The agent is deleted."))
         }
     }
 }

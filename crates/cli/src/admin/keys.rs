@@ -1,10 +1,10 @@
 use anyhow::Result;
-use assent_protocol::admin::{IssuedKey, Key, List, NewKey, Role, SigningKey};
+use assent_protocol::admin::{IssuedKey, Key, NewKey, Role, SigningKey};
 use jiff::Timestamp;
 
-use super::{done, show_key};
+use super::show_key;
 use crate::args::{future, word};
-use crate::output::{Output, or_dash, table, time};
+use crate::output::{Output, or_dash, time};
 use crate::remote::Remote;
 
 #[derive(clap::Subcommand)]
@@ -48,19 +48,13 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
             let issued: IssuedKey = remote.post(&["keys"]).json(&new).read().await?;
             show_key(out, &issued, &format!("{} ({})", new.name, issued.id), &issued.api_key)
         }
-        Command::List => out.show(&remote.get(&["keys"]).read().await?, |all: &List<Key>| {
-            let row = |key: &Key| {
-                [
-                    key.id.to_string(),
-                    key.name.clone(),
-                    key.role.to_string(),
-                    or_dash(key.expires_at.map(time)),
-                    key.revoked.to_string(),
-                ]
+        Command::List => {
+            let row = |Key { id, name, role, expires_at, revoked, .. }: &Key| {
+                [id.to_string(), name.clone(), role.to_string(), or_dash(expires_at.map(time)), revoked.to_string()]
             };
-            table(["ID", "NAME", "ROLE", "EXPIRES", "REVOKED"], all.items.iter().map(row))
-        }),
-        Command::Revoke { id } => remote.delete(&["keys", &id]).await.and_then(|()| done(out, "The key is revoked.")),
+            out.list(&remote.get(&["keys"]).read().await?, ["ID", "NAME", "ROLE", "EXPIRES", "REVOKED"], row)
+        }
+        Command::Revoke { id } => remote.delete(&["keys", &id]).await.and_then(|()| out.done("The key is revoked.")),
     }
 }
 
@@ -73,10 +67,6 @@ pub async fn run_signing(command: SigningCommand, out: Output) -> Result<()> {
             remote.delete(&["signing-keys", &kid]).await.map(|()| remote.get(&["signing-keys"]))?
         }
     };
-    out.show(&request.read().await?, |all: &List<SigningKey>| {
-        table(
-            ["KID", "STATE", "CREATED"],
-            all.items.iter().map(|key| [key.kid.clone(), key.state.to_string(), time(key.created_at)]),
-        )
-    })
+    let row = |key: &SigningKey| [key.kid.clone(), key.state.to_string(), time(key.created_at)];
+    out.list(&request.read().await?, ["KID", "STATE", "CREATED"], row)
 }

@@ -1,8 +1,8 @@
 use anyhow::Result;
-use assent_protocol::admin::{List, Meter, Paging, Reset, Total};
+use assent_protocol::admin::{Meter, Paging, Reset, Total};
 
-use super::{PagingArgs, done};
-use crate::output::{Output, or_dash, table};
+use super::PagingArgs;
+use crate::output::{Output, or_dash};
 use crate::remote::Remote;
 
 #[derive(clap::Subcommand)]
@@ -27,12 +27,11 @@ pub enum Command {
 pub async fn run(command: Command, out: Output) -> Result<()> {
     let remote = Remote::admin()?;
     match command {
-        Command::List => out.show(&remote.get(&["meters"]).read().await?, |all: &List<Meter>| {
-            let row = |meter: &Meter| {
+        Command::List => {
+            out.list(&remote.get(&["meters"]).read().await?, ["ID", "PER", "WINDOW", "MAX"], |meter: &Meter| {
                 [meter.id.clone(), meter.per.join(", "), or_dash(meter.window.map(window)), or_dash(meter.max.as_ref())]
-            };
-            table(["ID", "PER", "WINDOW", "MAX"], all.items.iter().map(row))
-        }),
+            })
+        }
         Command::Show { id, paging } => {
             let page = remote.get(&["meters", &id]).query(&Paging::from(paging)).read().await?;
             out.page(&page, ["PER", "TOTAL", "KEY"], |one: &Total| {
@@ -41,7 +40,7 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
         }
         Command::Reset { id, key } => {
             remote.post(&["meters", &id, "reset"]).json(&Reset { key }).send().await?;
-            done(out, "The meter is reset.")
+            out.done("The meter is reset.")
         }
     }
 }

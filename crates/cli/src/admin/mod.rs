@@ -107,7 +107,3 @@ fn show_key(out: Output, answer: &impl serde::Serialize, whose: &str, key: &str)
     }
     out.say(answer, key)
 }
-
-fn done(out: Output, what: &str) -> Result<()> {
-    out.say(&serde_json::json!({"ok": true}), what)
-}

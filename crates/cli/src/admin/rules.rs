@@ -1,11 +1,11 @@
 use anyhow::{Result, bail};
 use assent_client::{Error, Method};
 use assent_document::{Report, block, flow, parse};
-use assent_protocol::admin::{List, Published};
+use assent_protocol::admin::Published;
 use assent_protocol::{Diagnostic, Json, Limits, Object};
 
 use crate::files;
-use crate::output::{Output, table};
+use crate::output::Output;
 use crate::remote::Remote;
 
 #[derive(clap::Subcommand)]
@@ -48,9 +48,7 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
                 })
             };
             let row = |rule: &Object| ["id", "effect", "action", "when"].map(|key| cell(rule, key));
-            return out.show(&remote.get(&["rules"]).read().await?, |all: &List<Object>| {
-                table(["ID", "EFFECT", "ACTION", "WHEN"], all.items.iter().map(row))
-            });
+            return out.list(&remote.get(&["rules"]).read().await?, ["ID", "EFFECT", "ACTION", "WHEN"], row);
         }
     };
     let published: Published = match change.read().await {

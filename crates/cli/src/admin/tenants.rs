@@ -6,7 +6,7 @@ use assent_protocol::admin::{AdminKey, List, NewTenant, Tenant, TenantChange};
 
 use super::show_key;
 use crate::args::positive_duration;
-use crate::output::{Output, facts, table};
+use crate::output::{Output, facts};
 use crate::remote::{OPERATOR_KEY, Remote, Variables};
 
 #[derive(clap::Subcommand)]
@@ -39,7 +39,7 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
                 [one.slug.clone(), one.mode.to_string(), one.paused.to_string(), one.policy_version.to_string()]
             };
             let all: List<Tenant> = operator()?.request(Method::GET, &["tenants"]).read().await?;
-            return out.show(&all, |all| table(["SLUG", "MODE", "PAUSED", "POLICY"], all.items.iter().map(row)));
+            return out.list(&all, ["SLUG", "MODE", "PAUSED", "POLICY"], row);
         }
         Command::Update { verdict_ttl } => {
             let verdict_ttl = Some(verdict_ttl.as_secs().try_into().unwrap_or(i32::MAX));

@@ -1,9 +1,9 @@
 use anyhow::Result;
-use assent_protocol::admin::{Delivery, Event, List, NewWebhook, Paging, Webhook, WebhookFormat};
+use assent_protocol::admin::{Delivery, Event, NewWebhook, Paging, Webhook, WebhookFormat};
 
-use super::{PagingArgs, done, show_key};
+use super::{PagingArgs, show_key};
 use crate::args::word;
-use crate::output::{Output, or_dash, table, time};
+use crate::output::{Output, or_dash, time};
 use crate::remote::Remote;
 
 #[derive(clap::Subcommand)]
@@ -41,15 +41,11 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
                 webhook.secret.as_deref().unwrap_or_default(),
             )
         }
-        Command::List => out.show(&remote.get(&["webhooks"]).read().await?, |all: &List<Webhook>| {
+        Command::List => {
             let events = |webhook: &Webhook| webhook.events.iter().map(Event::to_string).collect::<Vec<_>>().join(", ");
-            table(
-                ["ID", "TO", "FORMAT", "EVENTS"],
-                all.items
-                    .iter()
-                    .map(|one| [one.id.to_string(), one.origin.clone(), one.format.to_string(), events(one)]),
-            )
-        }),
+            let row = |one: &Webhook| [one.id.to_string(), one.origin.clone(), one.format.to_string(), events(one)];
+            out.list(&remote.get(&["webhooks"]).read().await?, ["ID", "TO", "FORMAT", "EVENTS"], row)
+        }
         Command::Deliveries { id, paging } => {
             let page = remote.get(&["webhooks", &id, "deliveries"]).query(&Paging::from(paging)).read().await?;
             out.page(&page, ["CREATED", "EVENT", "STATUS", "ATTEMPTS", "RESULT"], |one: &Delivery| {
@@ -63,7 +59,7 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
             })
         }
         Command::Delete { id } => {
-            remote.delete(&["webhooks", &id]).await.and_then(|()| done(out, "The webhook is deleted."))
+            remote.delete(&["webhooks", &id]).await.and_then(|()| out.done("The webhook is deleted."))
         }
     }
 }

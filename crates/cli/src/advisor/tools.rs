@@ -110,6 +110,7 @@ impl Advisor {
         let action = action.as_ref().and_then(Json::as_str).context("`action` is required")?;
         let call = Call::of(action, context.into_iter().chain([("parameters", parameters)]))?;
 
+        let warnings: Vec<_> = warning.into_iter().chain(policy.unknown_roles(&agent.roles)).collect();
         let Explanation { decision, rules } = policy.explain(call, agent, Timestamp::now());
         let answer = [
             ("effect", Some(decision.verdict.as_str().into())),
@@ -118,7 +119,7 @@ impl Advisor {
             ("reason", Some(Json::String(decision.reason))),
             ("code", Some(decision.code.as_str().into())),
             ("parameters", decision.parameters.map(Json::Object)),
-            ("warning", warning.map(Json::String)),
+            ("warning", (!warnings.is_empty()).then(|| Json::String(warnings.join("\n")))),
             ("impact", with_rules.then(|| Json::of(&decision.impact)).transpose()?),
             ("rules", with_rules.then(|| Json::of(&rules)).transpose()?),
         ];

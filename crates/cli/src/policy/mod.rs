@@ -104,6 +104,7 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
         Command::Init(server) => init::run(&server).await,
         Command::Validate { file, strict } => offline::validate(&file, strict, out),
         Command::Explain { file, call, roles, attributes, agent, user } => {
+            let policy = load_for(&file, &roles)?;
             let agent = assent_protocol::admin::Agent {
                 id: agent,
                 roles,
@@ -111,7 +112,7 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
                 ..Default::default()
             };
             let call = Call { user: user.map(Into::into), ..call.call()? };
-            out.show(&load(&file)?.explain(call, agent, jiff::Timestamp::now()), output::explanation)
+            out.show(&policy.explain(call, agent, jiff::Timestamp::now()), output::explanation)
         }
         Command::Test { files, strict } => offline::test(&files, strict, out),
         Command::Schema => output::json(&assent_policy::schema()),
@@ -131,6 +132,13 @@ pub fn load(path: &Path) -> Result<Arc<Policy>> {
     Policy::load(&source, &Limits::DEFAULT)
         .map(|(policy, _)| policy.into())
         .map_err(|errors| report(&errors, path, &source))
+}
+
+/// For trying calls of an agent with these roles.
+pub fn load_for(path: &Path, roles: &[String]) -> Result<Arc<Policy>> {
+    let policy = load(path)?;
+    policy.unknown_roles(roles).iter().for_each(|hint| eprintln!("warning: {hint}"));
+    Ok(policy)
 }
 
 pub fn report(errors: &[Diagnostic], path: &Path, source: &str) -> anyhow::Error {

@@ -77,7 +77,7 @@ pub async fn shadow(command: ShadowCommand, out: Output) -> Result<()> {
         }
         ShadowCommand::Remove => {
             remote.delete(&["policy", "shadow"]).await?;
-            out.say(&serde_json::json!({"ok": true}), "The shadow is removed.")
+            out.done("The shadow is removed.")
         }
     }
 }

@@ -97,7 +97,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
 async fn judge(args: &Args, offers: Vec<Offer>, pack: &Arc<Policy>) -> Result<(String, Vec<Prospect>)> {
     let of_environment = || Some(Variables::of_environment()).filter(|variables| variables.get(AGENT_KEY).is_ok());
     let (name, policy) = match (&args.policy, args.credentials.read()?.or_else(of_environment)) {
-        (Some(path), _) => (path.display().to_string(), policy::load(path)?),
+        (Some(path), _) => (path.display().to_string(), policy::load_for(path, &args.roles)?),
         (None, None) => ("the risk pack".into(), pack.clone()),
         (None, Some(variables)) => {
             let client = Client::new(variables.api(AGENT_KEY)?, variables.get(TENANT)?)?;
