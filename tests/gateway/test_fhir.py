@@ -17,6 +17,8 @@ rules:
   - {id: closed, action: "api.Claim.*", effect: deny}
 meters: [{id: calls, action: "api.*"}]
 """
+NEXT = "?_getpages=5f+1%3D&_getpagesoffset=20&flag"
+FHIR_JSON = {"content-type": "application/fhir+json; charset=utf-8"}
 
 
 @pytest.fixture
@@ -124,6 +126,72 @@ def test_a_transaction_with_one_forbidden_entry_sends_and_charges_nothing(gatewa
     assert gateways.tenant.totals("calls") == {}
     assert ask("user/*.cruds", "POST", "", bundle) is None
     assert [float(total) for total in gateways.tenant.totals("calls").values()] == [11]
+
+
+def searchset(url):
+    """Its `next` is opaque, as most servers' are."""
+    links = [{"relation": "self", "url": f"{url}/Observation?code=a"}, {"relation": "next", "url": url + NEXT}]
+    return {"resourceType": "Bundle", "type": "searchset", "link": links}
+
+
+def links(bundle):
+    return {link["relation"]: link["url"] for link in bundle["link"]}
+
+
+@pytest.mark.parametrize("base", ["http://HOST/v1", "https://ehr.example.com/v1", "/v1"])
+def test_the_next_page_is_at_the_gateway_and_is_judged_as_its_search(gateways, idp, base):
+    def answer(request):
+        text = json.dumps(searchset(base.replace("HOST", request.headers["host"])))
+        return 200, text[:-1].encode() + b', "value": 1.50}', FHIR_JSON
+
+    client, received = gateways.rest("--fhir", config="auth: idp", answer=answer)
+    client.headers.update(bearer(idp, sub="owner", scope="patient/Observation.s", patient="example"))
+    for response in (
+        client.get("/Observation?patient=example"),
+        client.post("/Observation/_search", data={"patient": "example"}),
+    ):
+        assert "1.50" in response.text and received[-1].headers["accept-encoding"] == "identity"
+        assert links(ok(response))["self"] == f"{client.base_url}Observation?code=a"
+        for _ in range(2):
+            link = links(ok(response))["next"]
+            assert link.startswith(str(client.base_url))
+            response = client.get(f"{link}&_format=json")
+            assert received[-1][:2] == ("GET", f"/v1{NEXT}")
+    judged = [(one["action"], one["parameters"]["query"]["patient"]) for one in gateways.tenant.decisions()]
+    assert judged == [("api.Observation.search-type", ["example"])] * 6
+
+    received.clear()
+    anyone, owner = (bearer(idp, sub=sub, scope="user/*.cruds") for sub in ("other", "owner"))
+    assert client.get(link, headers=anyone).status_code == 410
+    for changed in link.replace("=example", "=x"), link.replace("Observation", "Flag"), link.replace("page=", "page=A"):
+        assert client.get(changed, headers=owner).status_code == 410
+    assert client.delete(link, headers=owner).status_code == 410
+    assert client.get(link, headers=bearer(idp, sub="owner", scope="user/Flag.s")).status_code == 403
+    ok(gateways.tenant.admin("PATCH", json={"paused": True}))
+    assert (client.get(link).status_code, received) == (403, [])
+
+
+def test_the_searches_of_a_batch_get_pages_and_a_stored_bundle_does_not(gateways, idp):
+    def answer(request):
+        batch = {"resourceType": "Bundle", "type": "batch-response", "entry": [{"resource": searchset("/v1")}] * 2}
+        return 200, json.dumps(batch if request.method == "POST" else searchset("/v1")).encode(), FHIR_JSON
+
+    client, received = gateways.rest("--fhir", answer=answer)
+    entries = [{"request": {"method": "GET", "url": url}} for url in ("Bundle/1", "Flag?status=active")]
+    stored, found = ok(client.post("/", json={"resourceType": "Bundle", "type": "batch", "entry": entries}))["entry"]
+    assert stored["resource"] == ok(client.get("/Bundle/1")) == searchset("/v1")
+    ok(client.get(links(found["resource"])["next"]))
+    assert (received[-1].path, gateways.tenant.decisions()[0]["action"]) == (f"/v1{NEXT}", "api.Flag.search-type")
+
+    for url, is_sealed in ("Flag/_history", True), ("Patient/1/$everything", True), ("Bundle/1/$echo", False):
+        link = links(ok(client.get(url)))["next"]
+        assert (link.startswith(str(client.base_url)[:-1]), "_getpages" not in link) == (True, is_sealed)
+
+
+def test_a_page_that_is_too_large_to_rewrite_is_an_error(gateways, idp):
+    page = json.dumps(searchset("/v1") | {"id": "x" * (1 << 20)}).encode()
+    client, _ = gateways.rest("--fhir", config="message_mib: 1", answer=lambda _: (200, page, FHIR_JSON))
+    assert ((response := client.get("/Flag")).status_code, "message_mib" in response.text) == (502, True)
 
 
 def test_a_client_without_a_good_token_is_told_where_to_sign_in(gateways, idp):

@@ -1,3 +1,4 @@
+import contextlib
 import hashlib
 import http.client
 import json
@@ -37,6 +38,13 @@ def api(gateways):
     return gateways.rest("--openapi", gateways.file(DOCUMENT))
 
 
+def status_of(client, target):
+    """httpx would tidy the target."""
+    with contextlib.closing(http.client.HTTPConnection(client.base_url.host, client.base_url.port)) as connection:
+        connection.request("GET", target)
+        return connection.getresponse().status
+
+
 def operations(path):
     if path.suffix == ".json":
         paths = json.loads(path.read_text())["paths"]
@@ -68,13 +76,51 @@ def test_a_path_that_the_api_could_read_as_another_is_refused(api):
     client, received = api
     paths = "/billing/x /docs/../billing/x /docs/%2E%2E/billing/x //billing/x /billing%2Fx /billing;v=1/x /docs/.."
     for path in [*paths.split(), "/docs/..%2Fbilling%2Fx", "/docs/%252e", "/docs/ADMIN", "/docs/%61dmin"]:
-        connection = http.client.HTTPConnection(client.base_url.host, client.base_url.port)
-        connection.request("GET", path)
-        assert connection.getresponse().status in (400, 403), path
-        connection.close()
+        assert status_of(client, path) in (400, 403), path
     assert problem(client.delete("/docs/admin")) == (403, "unknown_operation")
     assert client.get("/docs/a b").status_code == 200
     assert [one.path for one in received] == ["/v1/docs/a%20b"]
+
+
+def test_escapes_are_decoded_once_and_only_if_every_server_reads_them_alike(gateways):
+    gateways.tenant.set_policy(POLICY)
+    document = "openapi: 3.1.0\npaths: {/find: {get: {operationId: find, parameters: [{name: q, in: query}]}}}"
+    client, received = gateways.rest("--openapi", gateways.file(document))
+    for text in "%", "a%2", "%zz", "%+1", "%%41", "%u0041", "%00", "%C3", "%C0%AF":
+        assert [status_of(client, target) for target in (f"/find?q={text}", f"/{text}")] == [400, 400], text
+    assert status_of(client, "/find?%71=%c3%A9+%2B%2541%26,:/") == 200
+    assert [one["parameters"] for one in gateways.tenant.decisions()] == [{"q": "é +%41&,:/"}]
+    assert [one.path for one in received] == ["/v1/find?q=%C3%A9%20%2B%2541%26,:/"]
+
+
+def test_headers_that_point_at_the_api_point_at_the_gateway(gateways):
+    def answer(request):
+        base = f"http://{request.headers['host']}/v1"
+        links = f'<{base}/docs/b?n=2>; rel="next", <https://other.example/v1/a>; rel="help"'
+        return 200, b"", {"location": f"{base}/docs/c", "link": links}
+
+    gateways.tenant.set_policy(POLICY)
+    response = gateways.rest("--openapi", gateways.file(DOCUMENT), answer=answer)[0].get("/docs/a")
+    assert response.headers["location"] == "/docs/c"
+    assert [link["url"] for link in response.links.values()] == ["/docs/b?n=2", "https://other.example/v1/a"]
+
+
+def test_a_gateway_does_not_start_on_a_document_whose_pinned_operation_has_changed(gateways):
+    gateways.tenant.set_policy(POLICY)
+    document, config = gateways.file(DOCUMENT.replace("getRidOf", "delete")), gateways.file("")
+    flags = "--name", "api", "--openapi", document, "--config", config
+
+    def serves():
+        return gateways.rest("--openapi", document, config=config.read_text())[0].get("/docs/a").is_success
+
+    run("tools", "audit", *flags, "--pin")
+    assert serves()
+    document.write_text(document.read_text().replace('[integer, "null"]', "string"))
+    addresses = "--listen", "127.0.0.1:0", "--upstream", gateways.tenant.replica.url
+    assert "`refund` is not the operation" in gateways.tenant.cli("proxy", "http", *flags, *addresses, status=1).stderr
+    assert "`refund`: its definition has changed" in run("tools", "audit", *flags, status=1).stdout
+    run("tools", "audit", *flags, "--pin")
+    assert serves()
 
 
 def test_a_callers_headers_do_not_pose_as_the_gateways(api):

@@ -117,7 +117,15 @@ def home(tmp_path, tenant):
 
 @pytest.fixture
 def flags(data_home):
-    return lambda name: ["proxy", "mcp", "--name", name, "--env-file", str(data_home / "assent/gateway.env")]
+    return lambda name: [
+        "proxy",
+        "mcp",
+        "--name",
+        name,
+        "--managed",
+        "--env-file",
+        str(data_home / "assent/gateway.env"),
+    ]
 
 
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["plain", "windows"])
@@ -200,7 +208,7 @@ def test_undo_keeps_what_was_changed_since(home):
 def test_a_second_run_wraps_what_is_new_and_points_the_rest_at_this_binary(home, flags):
     moved = {
         "command": "/gone/assent",
-        "args": ["proxy", "mcp", "--name", "a", "--dev", "--config", "c.yaml", "--", "x"],
+        "args": ["proxy", "mcp", "--name", "a", "--managed", "--dev", "--config", "c.yaml", "--", "x"],
     }
     home.servers(a=moved, b={"command": "y"})
     home.run("setup", "--yes")
@@ -208,6 +216,35 @@ def test_a_second_run_wraps_what_is_new_and_points_the_rest_at_this_binary(home,
         "a": {"command": ASSENT, "args": [*flags("a"), "--config", "c.yaml", "--", "x"]},
         "b": {"command": ASSENT, "args": [*flags("b"), "--", "y"]},
     }
+
+
+def test_servers_whose_names_read_alike_get_systems_of_their_own(home):
+    def systems():
+        return {name: entry["args"][3] for name, entry in home.servers().items()}
+
+    plain, other = {"command": "x"}, "project/.mcp.json"
+    home.servers(**dict.fromkeys(["a.b", "a b", "a-b", "c.d"], plain))
+    home.write({other: json.dumps({"mcpServers": {"c d": plain, "a b": plain}})})
+    assert "`a b` as `a-b-" in home.run("setup", "--yes")
+    first = systems()
+    elsewhere = {name: one["args"][3] for name, one in json.loads(home.read(other)[other])["mcpServers"].items()}
+    assert (first["a-b"], {first["a.b"], first["a b"]}) == ("a-b", {"a-b-2", "a-b-3"})
+    assert (elsewhere["a b"], {first["c.d"], elsewhere["c d"]}) == (first["a b"], {"c-d", "c-d-2"})
+
+    home.servers(**{"c-d": plain}, **home.servers())
+    home.run("setup", "--yes")
+    assert systems() == first | {"c-d": "c-d-3"}
+
+
+@pytest.mark.parametrize("since", ["", "\n"], ids=["as it was left", "edited since"])
+def test_an_entry_that_was_wrapped_by_hand_is_neither_updated_nor_undone(home, since):
+    mine = {"command": "assent", "args": ["proxy", "mcp", "--name", "mine", "--dev", "--", "x", "--managed"]}
+    servers = home.servers(mine=mine, plain={"command": "y"})
+    home.run("setup", "--yes")
+    assert (home.servers()["mine"], home.servers()["plain"]["command"]) == (mine, ASSENT)
+    home.write({name: text + since for name, text in home.read(".cursor/mcp.json").items()})
+    assert "`mine`: it was wrapped by hand" in home.run("setup", "--undo", "--yes")
+    assert home.servers() == servers
 
 
 def test_servers_that_wrapping_would_break_or_expose_are_left_with_a_reason(home):
@@ -218,7 +255,10 @@ def test_servers_that_wrapping_would_break_or_expose_are_left_with_a_reason(home
         password={"url": f"http://:{SECRET}@localhost:9/mcp"},
         placeholder={"url": "http://localhost:9/${env:KEY}/mcp"},
         own_wrapper={"command": "with-secrets", "args": ["proxy", "mcp", "--name", "a", "--", "x"]},
-        own_key={"command": ASSENT, "args": ["proxy", "mcp", "--name", "a", "--env-file", "mine", "--", "x"]},
+        own_key={
+            "command": ASSENT,
+            "args": ["proxy", "mcp", "--name", "a", "--managed", "--env-file", "mine", "--", "x"],
+        },
         one_line={"command": "npx -y crm"},
         advisor={"command": "assent", "args": ["mcp"]},
         odd={"command": "x", "args": "y"},
@@ -286,7 +326,7 @@ def test_with_a_local_instance_the_entry_points_at_it(home, gateways, stack, mon
     assert b"running" in dev.stdout.readline()
     home.run("setup", "--yes", env={})
     entry = home.servers()["crm"]
-    assert entry["args"][4] == "--dev"
+    assert entry["args"][5] == "--dev"
     client = Stdio([entry["command"], *entry["args"]], home.env).greet()
     stack.callback(client.close)
     assert refusal(client.call("sync_contacts")) == "unknown_action"
@@ -308,13 +348,13 @@ def test_wrapped_entries_work_and_doctor_names_each_broken_link(home, gateways, 
 
     def with_key_file(**changed):
         lines = "".join(f"{name}={value}\n" for name, value in (tenant.env | changed).items())
-        return entry | {"args": [*entry["args"][:5], str(gateways.file(lines)), *entry["args"][6:]]}
+        return entry | {"args": [*entry["args"][:6], str(gateways.file(lines)), *entry["args"][7:]]}
 
     home.servers(
         binary=entry | {"command": str(tmp_path / "assent")},
         key=with_key_file(ASSENT_AGENT_KEY="assent_agent_wrong"),
         tenant=with_key_file(ASSENT_TENANT="nobody"),
-        server=entry | {"args": [*entry["args"][:7], shutil.which("false")]},
+        server=entry | {"args": [*entry["args"][:8], shutil.which("false")]},
     )
     faults = dict(re.findall(r"fault +`(\w+)`: (.*)", home.run("doctor", status=1)))
     for name, cause in {"binary": "is gone", "key": "401", "tenant": "`nobody`", "server": "stopped"}.items():

@@ -52,7 +52,7 @@ async fn check(entry: &Entry<'_>) -> Result<String> {
         _ => bail!("its calls are not judged. `assent setup` wraps it, or says why it cannot"),
     };
     if launch.command.contains('/') && !Path::new(launch.command).is_file() {
-        bail!("{} is gone. `assent setup` points the entry at this binary", launch.command);
+        bail!("{} is gone. `assent setup` points the entries that it wrote at this binary", launch.command);
     }
     let args = proxy::Args::try_parse_from(launch.args.iter().skip(1));
     let args = args.map_err(|error| anyhow!("the gateway's arguments are wrong: {}", error.kind()))?;

@@ -1,11 +1,12 @@
 use std::time::Duration;
 
+use assent_protocol::{Redeem, Redeemed};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use reqwest::{Method, RequestBuilder, Response, Url, redirect};
+use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Error;
+use crate::{Error, http};
 
 /// Longer than the service waits for its database, so that its own answer arrives first.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,11 +26,11 @@ pub struct Request(Result<RequestBuilder, Error>);
 
 impl Api {
     pub fn new(url: &str, key: &str) -> Result<Self, Error> {
-        let base = parse_url(url)?;
+        let base = http::parse_url(url)?;
         let mut key = HeaderValue::from_str(key.trim())
             .map_err(|_| Error::Setup("the API key has characters that no key has".into()))?;
         key.set_sensitive(true);
-        Ok(Self { http: http_client(&base)?, base, key, tenant: None, timeout: TIMEOUT })
+        Ok(Self { http: http::client(&base)?, base, key, tenant: None, timeout: TIMEOUT })
     }
 
     /// Each segment is escaped, so an id stays one segment whatever it holds.
@@ -48,6 +49,11 @@ impl Api {
         let request = self.url(segments).map(|url| self.http.request(method, url).timeout(self.timeout));
         let headers = self.tenant.iter().map(|slug| ("assent-tenant", slug)).chain([("x-api-key", &self.key)]);
         Request(request.map(|request| headers.fold(request, |request, (name, value)| request.header(name, value))))
+    }
+
+    /// Uses up a verdict, in all processes.
+    pub async fn redeem(&self, token: &str) -> Result<Redeemed, Error> {
+        self.request(Method::POST, &["redeem"]).json(&Redeem { token: token.to_owned() }).read().await
     }
 }
 
@@ -91,24 +97,4 @@ impl Request {
         let body = self.send().await?.bytes().await?;
         serde_json::from_slice(&body).map_err(|_| Error::Unreachable("the answer is not one that Assent gives".into()))
     }
-}
-
-pub(crate) fn parse_url(url: &str) -> Result<Url, Error> {
-    let parsed = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    parsed.ok_or_else(|| Error::Setup(format!("{} is not an http or https URL", assent_protocol::quoted(url))))
-}
-
-/// For requests to `url`'s origin. It follows no redirects, which would take a key elsewhere.
-pub fn http_client(url: &Url) -> Result<reqwest::Client, Error> {
-    // The service closes a connection that has been idle for 10 s.
-    let mut builder =
-        reqwest::Client::builder().redirect(redirect::Policy::none()).pool_idle_timeout(Duration::from_secs(5));
-    if url.scheme() == "http" {
-        // Reading the system's certificates takes longer than the rest of a command.
-        builder = builder.tls_certs_only([]);
-    }
-    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-        builder = builder.no_proxy();
-    }
-    Ok(builder.build()?)
 }

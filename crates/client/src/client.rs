@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use assent_protocol::{
     Approval, ApprovalStatus, Call, Decision, Decisions, Identify, Identity, Issuer, Object, Offer, Offers, Outcome,
-    Prospect, Prospects, Redeem, Redeemed, Verdict,
+    Prospect, Prospects, Verdict,
 };
 use assent_verdict::{Bindings, Failure};
 use reqwest::Method;
@@ -142,10 +142,6 @@ impl Client {
     pub async fn prospects(&self, offers: Vec<Offer>) -> Result<Vec<Prospect>, Error> {
         let request = self.api.request(Method::POST, &["prospects"]).json(&Offers { actions: offers });
         Ok(request.read::<Prospects>().await?.actions)
-    }
-
-    pub async fn redeem(&self, token: &str) -> Result<Redeemed, Error> {
-        self.api.request(Method::POST, &["redeem"]).json(&Redeem { token: token.to_owned() }).read().await
     }
 
     /// A decision takes one outcome, so sending it again does no harm.

@@ -1,6 +1,8 @@
 use assent_protocol::{Decision, Problem, Word};
 use assent_verdict::VerifyError;
 
+use crate::http::root_cause;
+
 /// Whatever it is, the tool must not run.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -39,10 +41,6 @@ impl Error {
 impl From<reqwest::Error> for Error {
     fn from(error: reqwest::Error) -> Self {
         let origin = error.url().map_or("the service".into(), |url| url.origin().ascii_serialization());
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        Self::Unreachable(format!(
-            "could not reach {origin}: {}",
-            causes.last().map(ToString::to_string).unwrap_or_default()
-        ))
+        Self::Unreachable(format!("could not reach {origin}: {}", root_cause(&error)))
     }
 }

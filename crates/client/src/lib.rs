@@ -22,10 +22,11 @@
 mod api;
 mod client;
 mod error;
+pub mod http;
 mod replay;
 mod verifier;
 
-pub use api::{Api, Request, http_client};
+pub use api::{Api, Request};
 pub use assent_protocol as protocol;
 pub use assent_verdict::{Authentic, Bindings, BindingsError, Claims, Clock, Failure, VerifyError};
 pub use client::{Client, Permit};

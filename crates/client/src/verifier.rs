@@ -1,13 +1,11 @@
 use std::time::{Duration, Instant};
 
-use assent_protocol::{Redeem, Redeemed};
 use assent_verdict::{Authentic, Bindings, Clock, Failure, JwkSet, KeySet, PublicKey, Token, VerifyError};
 use jiff::Timestamp;
 use parking_lot::RwLock;
-use reqwest::{Method, Url};
+use reqwest::Url;
 
-use crate::api::{http_client, parse_url};
-use crate::{Api, Error, replay};
+use crate::{Api, Error, http, replay};
 
 const KEYS_LIFETIME: Duration = Duration::from_secs(300);
 /// Between two fetches for a `kid` that is not known, so that invented ones cannot flood the service.
@@ -33,8 +31,8 @@ struct Fetches {
 
 impl Verifier {
     pub fn new(jwks_url: &str) -> Result<Self, Error> {
-        let jwks_url = parse_url(jwks_url)?;
-        Ok(Self { http: http_client(&jwks_url)?, jwks_url, keys: RwLock::default(), fetching: Default::default() })
+        let jwks_url = http::parse_url(jwks_url)?;
+        Ok(Self { http: http::client(&jwks_url)?, jwks_url, keys: RwLock::default(), fetching: Default::default() })
     }
 
     /// Passes a verdict that lets exactly this call through, once in this process.
@@ -56,11 +54,7 @@ impl Verifier {
         let verdict = parsed.authenticate(key, Clock { now, leeway })?;
         verdict.permits(bindings)?;
         if let Some(api) = redeem_at {
-            api.request(Method::POST, &["redeem"])
-                .json(&Redeem { token: token.to_owned() })
-                .read::<Redeemed>()
-                .await
-                .map_err(not_redeemed)?;
+            api.redeem(token).await.map_err(not_redeemed)?;
         }
         replay::use_once(verdict.claims(), now).map(|()| verdict)
     }
@@ -102,14 +96,11 @@ impl Verifier {
     }
 
     async fn fetch(&self) -> Result<KeySet, Error> {
-        let mut response = self.http.get(self.jwks_url.clone()).timeout(FETCH_TIMEOUT).send().await?;
+        let response = self.http.get(self.jwks_url.clone()).timeout(FETCH_TIMEOUT).send().await?;
         if !response.status().is_success() {
             return Err(Error::Unreachable(format!("{} answered {}", self.jwks_url, response.status())));
         }
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await?.filter(|_| body.len() <= LARGEST_JWKS) {
-            body.extend(chunk);
-        }
+        let body = http::body(response, LARGEST_JWKS).await?.unwrap_or_default();
         let jwks: JwkSet = serde_json::from_slice(&body)
             .map_err(|_| Error::Unreachable(format!("{} is not a JWK set", self.jwks_url)))?;
         Ok(KeySet::from(&jwks))

@@ -24,12 +24,12 @@ pub struct Gathered<'a> {
 
 impl Facts {
     /// `ask` calls one of the upstream's tools, and gives `None` if the tool itself failed. The cache keeps one
-    /// `session`'s answers from another.
+    /// `asker`'s answers from another.
     pub async fn gather<'a, E, F: Future<Output = Result<Option<Json>, E>>>(
         &self,
         wanted: &[&'a (String, Fact)],
         scope: Scope<'_>,
-        session: &str,
+        asker: &str,
         ask: impl Fn(&'a str, Json) -> F,
     ) -> Result<Gathered<'a>, E> {
         let mut gathered = Gathered::default();
@@ -40,7 +40,7 @@ impl Facts {
                 Fact::Lookup(lookup) => match questions(lookup, scope) {
                     Some(questions) => {
                         let answers =
-                            questions.into_iter().map(|arguments| self.answer(lookup, arguments, session, &ask));
+                            questions.into_iter().map(|arguments| self.answer(lookup, arguments, asker, &ask));
                         let answers: Option<Vec<_>> = try_join_all(answers).await?.into_iter().collect();
                         let found = answers.and_then(|answers| combine(lookup, answers));
                         gathered.reasons.extend(lookup.reason.as_deref().filter(|_| found.is_none()));
@@ -61,10 +61,10 @@ impl Facts {
         &self,
         lookup: &'a Lookup,
         arguments: Json,
-        session: &str,
+        asker: &str,
         ask: &impl Fn(&'a str, Json) -> F,
     ) -> Result<Option<Json>, E> {
-        let key = format!("{:?}", (session, &lookup.tool, &lookup.pick, lookup.cache, arguments.canonical()));
+        let key = format!("{:?}", (asker, &lookup.tool, &lookup.pick, lookup.cache, arguments.canonical()));
         if let Some(known) = self.cache.get(&key) {
             return Ok(Some(known));
         }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use assent_client::{Api, Client, Error, Permit};
-use assent_protocol::{Call, Code, Object, Offer, Outcome, Prospect};
+use assent_protocol::{Call, Code, Json, Object, Offer, Outcome, Prospect};
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 
-use crate::config::Config;
+use crate::config::{Config, Fact, Scope};
+use crate::facts::Facts;
 use crate::{Refusal, note};
 
 /// How long a gateway that stops waits for its last outcomes to be recorded.
@@ -17,6 +18,7 @@ const LAST_REPORTS: Duration = Duration::from_millis(300);
 pub struct Gate {
     client: Arc<Client>,
     approval_wait: Duration,
+    facts: Facts,
     reports: TaskTracker,
 }
 
@@ -30,7 +32,7 @@ impl Gate {
     pub fn new(mut api: Api, tenant: &str, config: &Config) -> Result<Self, Error> {
         api.timeout = config.service_timeout;
         let client = Client::new(api, tenant)?.into();
-        Ok(Self { client, approval_wait: config.approval_wait, reports: TaskTracker::new() })
+        Ok(Self { client, approval_wait: config.approval_wait, facts: Facts::default(), reports: TaskTracker::new() })
     }
 
     /// One clearance for each call, or none is charged.
@@ -46,15 +48,31 @@ impl Gate {
         }
     }
 
-    /// Until when a call that comes now is held for a person.
-    pub fn deadline(&self) -> Instant {
-        Instant::now().checked_add(self.approval_wait).unwrap_or_else(Instant::now)
+    /// Gives the call its facts, and has it judged. See [`Facts::gather`] for the other arguments. Dropping the future
+    /// while it waits for a person leaves their approval unused.
+    pub(crate) async fn clear<'a, E: From<Refusal>, F: Future<Output = Result<Option<Json>, E>>>(
+        &self,
+        call: &mut Call,
+        wanted: &[&'a (String, Fact)],
+        scope: Scope<'_>,
+        asker: &str,
+        ask: impl Fn(&'a str, Json) -> F,
+    ) -> Result<Clearance, E> {
+        let deadline = self.deadline();
+        // Facts may change while a call is held, so each round looks them up anew.
+        loop {
+            let gathered = self.facts.gather(wanted, scope, asker, &ask).await?;
+            call.facts = gathered.facts;
+            let attempt = self.client.attempt(call.clone(), deadline).await;
+            if let Some(permit) = attempt.map_err(|error| Refusal::from(error).after(&gathered.reasons))? {
+                return Ok(Clearance::of(permit));
+            }
+        }
     }
 
-    /// `None` after a hold, in which the call's facts may have changed. Dropping the future while it waits for a person
-    /// leaves their approval unused.
-    pub async fn attempt(&self, call: Call, deadline: Instant) -> Result<Option<Clearance>, Refusal> {
-        Ok(self.client.attempt(call, deadline).await?.map(Clearance::of))
+    /// Until when a call that comes now is held for a person.
+    fn deadline(&self) -> Instant {
+        Instant::now().checked_add(self.approval_wait).unwrap_or_else(Instant::now)
     }
 
     /// Whether a call that its tool interrupted may go on. It has been charged, so budgets have no say in that.

@@ -1,6 +1,5 @@
 //! Who may use a gateway that listens.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -142,7 +141,7 @@ fn unavailable(refusal: Refusal) -> Rejection {
 }
 
 /// The gateway's address as this client knows it. It is told only to that client.
-fn origin(headers: &HeaderMap) -> String {
+pub(crate) fn origin(headers: &HeaderMap) -> String {
     let scheme =
         if headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https") { "https" } else { "http" };
     let url = headers.get(HOST).and_then(|host| Url::parse(&format!("{scheme}://{}", host.to_str().ok()?)).ok());
@@ -150,8 +149,5 @@ fn origin(headers: &HeaderMap) -> String {
 }
 
 fn is_loopback(url: &str) -> bool {
-    let is_local = |host: &str| {
-        host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
-    };
-    Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_local))
+    Url::parse(url).is_ok_and(|url| assent_client::http::is_loopback(&url))
 }

@@ -12,6 +12,7 @@ mod listen;
 pub mod mcp;
 mod recent;
 mod refusal;
+mod seal;
 
 pub use gate::{Clearance, Gate};
 pub use guard::Access;
@@ -19,12 +20,6 @@ pub use refusal::Refusal;
 
 /// How long the gateway waits for a server on its own account.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
-
-/// What went wrong at the bottom. It holds no URL, which may hold a secret.
-fn cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
-}
 
 /// Tells whoever runs the gateway what a model is not told. Nobody may be listening.
 fn note(text: impl std::fmt::Display) {

@@ -9,7 +9,7 @@ use hyper::body::{Bytes, Incoming};
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Request, StatusCode};
+use hyper::{HeaderMap, Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -57,6 +57,15 @@ pub async fn whole(body: Incoming, limit: usize) -> Result<Bytes, Rejection> {
         }
         Err(_) => Err(Rejection::new(StatusCode::REQUEST_TIMEOUT, "too_slow", "The message took too long to arrive.")),
     }
+}
+
+/// In lower case, without parameters. Empty if there is none.
+pub fn media_type(headers: &HeaderMap) -> String {
+    bare(headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default())
+}
+
+pub fn bare(media_type: &str) -> String {
+    media_type.split(';').next().unwrap_or_default().trim().to_lowercase()
 }
 
 /// One of the gateway's own.

@@ -51,7 +51,7 @@ impl Client {
 
     fn redeem(&self, token: String) -> Task {
         let client = self.0.clone();
-        Task::new(async move { json(&client.redeem(&token).await?) })
+        Task::new(async move { json(&client.api().redeem(&token).await?) })
     }
 
     fn report(&self, decision_id: &str, outcome: &str) -> PyResult<Task> {

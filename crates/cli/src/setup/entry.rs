@@ -1,12 +1,17 @@
 //! One server in a client's config, and putting the gateway in front of it or taking it away.
 
 use assent_client::Url;
+use assent_client::http::is_loopback;
 use assent_document::{Kind, Node};
 
 use super::clients::{Client, named};
 use super::edits::Edits;
-use crate::proxy::fits_a_name;
+use super::systems::Systems;
 
+/// Tells the entries that `setup` wrote from those of the user's own.
+pub const MANAGED: &str = "--managed";
+
+const BY_HAND: &str = "it was wrapped by hand";
 const UNUSUAL: &str = "its entry has a shape that is not understood";
 
 /// What makes a client do more for a server at a URL than send it headers.
@@ -44,6 +49,7 @@ pub struct Gateway {
     pub credentials: Vec<String>,
     /// Other such flags that `setup` itself may have written, and so may replace.
     pub replaces: Vec<Vec<String>>,
+    pub systems: Systems,
     pub takes_any_url: bool,
 }
 
@@ -73,7 +79,7 @@ impl<'a> Entry<'a> {
         let Some(launch) = self.launch() else {
             return self.node.get("url").and_then(Node::scalar).into_iter().collect();
         };
-        match (launch.is_gateway(), launch.position("--"), launch.url()) {
+        match (launch.is_gateway(), launch.position("--"), launch.value("--url")) {
             (true, Some(at), _) => launch.args.iter().skip(at + 1).copied().collect(),
             (true, None, Some(url)) => vec![url],
             _ => [&[launch.command], launch.args.as_slice()].concat(),
@@ -106,7 +112,10 @@ impl<'a> Entry<'a> {
 
     pub fn unwrap(&self, edits: &mut Edits) -> Step {
         let Some(launch) = self.launch().filter(Launch::is_gateway) else { return Step::Unchanged };
-        let (count, value) = match (launch.position("--"), launch.url()) {
+        if launch.mark().is_none() {
+            return Step::Left(BY_HAND);
+        }
+        let (count, value) = match (launch.position("--"), launch.value("--url")) {
             (Some(at), _) => (at + 2, launch.args.get(at + 1).copied()),
             (None, url) => (launch.args.len(), url.filter(|_| launch.has_only_own_headers())),
         };
@@ -131,8 +140,7 @@ impl<'a> Entry<'a> {
         let (kind, headers) = (self.node.get("type"), self.node.entry(self.client.headers_key()));
         let names: Vec<_> = headers.iter().flat_map(|(_, headers)| named(headers)).map(|(name, _)| name).collect();
         let parsed = Url::parse(url).ok();
-        let is_local =
-            parsed.as_ref().is_some_and(|url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")));
+        let is_local = parsed.as_ref().is_some_and(is_loopback);
         if kind
             .and_then(Node::scalar)
             .map_or(url.trim_end_matches('/').ends_with("/sse"), |kind| matches!(kind, "sse" | "ws"))
@@ -168,12 +176,8 @@ impl<'a> Entry<'a> {
     }
 
     fn flags(&self, gateway: &Gateway) -> Vec<String> {
-        let words: Vec<_> = self.name.split(|c| !fits_a_name(c)).filter(|word| !word.is_empty()).collect();
-        let name = words.join("-");
-        let name = Some(assent_protocol::cut(name.trim_start_matches('-'), 128))
-            .filter(|name| !name.is_empty())
-            .unwrap_or("server");
-        ["proxy", "mcp", "--name", name].map(str::to_owned).into_iter().chain(gateway.credentials.clone()).collect()
+        let own = ["proxy", "mcp", "--name", &gateway.systems.of(self.name), MANAGED].map(str::to_owned);
+        own.into_iter().chain(gateway.credentials.clone()).collect()
     }
 }
 
@@ -186,6 +190,12 @@ impl<'a> Launch<'a> {
         self.is_assent() && self.args.first() == Some(&"mcp")
     }
 
+    /// Its name in the policy, if it is a gateway.
+    pub fn system(&self) -> Option<&'a str> {
+        let joined = || self.args.iter().find_map(|arg| arg.strip_prefix("--name="));
+        self.value("--name").or_else(joined).filter(|_| self.is_gateway())
+    }
+
     fn is_assent(&self) -> bool {
         self.command.rsplit('/').next().is_some_and(|name| name.starts_with("assent"))
             || std::env::current_exe().is_ok_and(|own| own == std::path::Path::new(self.command))
@@ -195,8 +205,8 @@ impl<'a> Launch<'a> {
         self.args.iter().position(|arg| *arg == flag)
     }
 
-    fn url(&self) -> Option<&'a str> {
-        self.args.get(self.position("--url")? + 1).copied()
+    fn value(&self, flag: &str) -> Option<&'a str> {
+        self.args.get(self.position(flag)? + 1).copied()
     }
 
     /// Whether `env` holds the headers and nothing else. Any other variable would be sent to the server as one.
@@ -206,9 +216,14 @@ impl<'a> Launch<'a> {
         flagged.eq(self.holder.get("env").into_iter().flat_map(named).map(|(name, _)| name))
     }
 
+    /// Where [`MANAGED`] stands among the gateway's own flags.
+    fn mark(&self) -> Option<usize> {
+        self.args.iter().take_while(|arg| **arg != "--").position(|arg| *arg == MANAGED)
+    }
+
     fn repoint(&self, gateway: &Gateway, edits: &mut Edits) -> Step {
-        const BEFORE: usize = ["proxy", "mcp", "--name", "NAME"].len();
-        let stands = |flags: &&Vec<String>| self.args.iter().skip(BEFORE).take(flags.len()).eq(flags.iter());
+        let Some(before) = self.mark().map(|at| at + 1) else { return Step::Left(BY_HAND) };
+        let stands = |flags: &&Vec<String>| self.args.iter().skip(before).take(flags.len()).eq(flags.iter());
         let is_ours = gateway.replaces.iter().chain([&gateway.credentials]).any(|flags| stands(&flags));
         let mut step = if is_ours { Step::Unchanged } else { Step::Left("it is wrapped, and keeps a key of its own") };
         if self.command != gateway.binary {
@@ -217,8 +232,8 @@ impl<'a> Launch<'a> {
         }
         if let Some(old) = gateway.replaces.iter().find(stands).filter(|old| **old != gateway.credentials) {
             let flags: Vec<_> =
-                self.args.iter().take(BEFORE).map(|arg| (*arg).to_owned()).chain(gateway.credentials.clone()).collect();
-            edits.splice_args(self.holder, self.program, BEFORE + old.len(), &flags);
+                self.args.iter().take(before).map(|arg| (*arg).to_owned()).chain(gateway.credentials.clone()).collect();
+            edits.splice_args(self.holder, self.program, before + old.len(), &flags);
             step = Step::Changed("update");
         }
         step

@@ -4,23 +4,25 @@ mod backups;
 pub mod clients;
 mod edits;
 pub mod entry;
+mod plan;
 mod syntax;
+mod systems;
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use assent_document::Node;
-use assent_protocol::{printable, quoted};
-use serde::Serialize;
+use assent_protocol::printable;
 
 use crate::output::Output;
 use crate::proxy::Credentials;
 use crate::remote::{AGENT_KEY, TENANT, URL, Variables};
 use crate::{Reported, Usage, dev, files};
 use clients::ConfigFile;
-use edits::Edits;
-use entry::{Entry, Gateway, Step};
+use entry::{Entry, Gateway};
+use plan::{Plan, describe};
+use systems::Systems;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,34 +42,16 @@ pub struct Args {
     credentials: Credentials,
 }
 
-/// What is to become of one file.
-#[derive(Serialize)]
-struct Plan {
-    client: &'static str,
-    path: PathBuf,
-    servers: Vec<Server>,
-    error: Option<String>,
-    /// Its text before and after, if they differ.
-    #[serde(skip)]
-    change: Option<(String, String)>,
-}
-
-#[derive(Serialize)]
-struct Server {
-    name: String,
-    step: &'static str,
-    why: Option<&'static str>,
-}
-
 pub fn run(args: Args, out: Output) -> Result<()> {
+    let found = clients::find()?;
     let (gateway, key_file) =
-        if args.undo { (None, None) } else { gateway(&args).map(|(gateway, text)| (Some(gateway), text))? };
-    let plans: Vec<_> = clients::find()?.iter().map(|file| Plan::of(file, gateway.as_ref())).collect();
+        if args.undo { (None, None) } else { gateway(&args, &found).map(|(gateway, text)| (Some(gateway), text))? };
+    let plans: Vec<_> = found.iter().map(|file| Plan::of(file, gateway.as_ref())).collect();
     out.show(&plans, |plans| describe(plans, gateway.as_ref()))?;
     let key_path = key_path()?;
     let old_key_file = std::fs::read_to_string(&key_path).ok();
     let key_file = key_file.filter(|text| old_key_file.as_ref() != Some(text));
-    let key_file = key_file.filter(|_| plans.iter().any(|plan| plan.servers.iter().any(|server| server.why.is_none())));
+    let key_file = key_file.filter(|_| plans.iter().any(Plan::uses_the_key));
     if let Some(text) = &key_file {
         eprintln!("The agent's key goes to {}, which only you can read, with:", key_path.display());
         text.lines().filter(|line| !line.starts_with(AGENT_KEY)).for_each(|line| eprintln!("  {}", printable(line)));
@@ -101,7 +85,7 @@ pub fn entries<'a>(file: &ConfigFile, root: &'a Node) -> Vec<Entry<'a>> {
 }
 
 /// With the text of the key file, if one has to be written. Clients pass few variables on, so flags say everything.
-fn gateway(args: &Args) -> Result<(Gateway, Option<String>)> {
+fn gateway(args: &Args, found: &[ConfigFile]) -> Result<(Gateway, Option<String>)> {
     let text =
         |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{} is not UTF-8", path.display()));
     let (own_file, local) = (vec!["--env-file".into(), text(&key_path()?)?], vec!["--dev".to_owned()]);
@@ -118,6 +102,7 @@ fn gateway(args: &Args) -> Result<(Gateway, Option<String>)> {
         binary,
         credentials,
         replaces: vec![own_file.clone(), local.clone()],
+        systems: Systems::among(found),
         takes_any_url: args.any_url,
     };
     // A shell without the variables must not move servers from their tenant to the local instance.
@@ -143,92 +128,6 @@ fn gateway(args: &Args) -> Result<(Gateway, Option<String>)> {
 
 fn key_path() -> Result<PathBuf> {
     Ok(files::data_home()?.join("gateway.env"))
-}
-
-impl Plan {
-    /// With no `gateway`, it is taken out.
-    fn of(file: &ConfigFile, gateway: Option<&Gateway>) -> Self {
-        let plan = Self {
-            client: file.client.name(),
-            path: file.path.clone(),
-            servers: Vec::new(),
-            error: None,
-            change: None,
-        };
-        let planned = files::read(&file.path).and_then(|before| {
-            let (servers, mut after) = rewrite(file, &before, gateway)?;
-            if gateway.is_none() && after != before {
-                after = rewrite(file, &backups::original(&file.path, &before)?, None)?.1;
-            }
-            Ok((servers, (after != before).then_some((before, after))))
-        });
-        match planned {
-            Ok((servers, change)) => Self { servers, change, ..plan },
-            Err(error) => Self { error: Some(format!("{error:#}")), ..plan },
-        }
-    }
-
-    fn apply(&self, is_wrapping: bool) -> Result<()> {
-        let Some((before, after)) = &self.change else { return Ok(()) };
-        backups::keep(&self.path, before, after, is_wrapping)?;
-        ensure!(
-            files::read(&self.path)? == *before,
-            "{} has changed meanwhile, and was left: run this again",
-            self.path.display()
-        );
-        files::replace(&self.path, after.as_bytes())
-    }
-}
-
-fn rewrite(file: &ConfigFile, source: &str, gateway: Option<&Gateway>) -> Result<(Vec<Server>, String)> {
-    let (root, mut edits) = (file.syntax.parse(source)?, Edits::new(source, file.syntax));
-    let before = entries(file, &root);
-    let mut step = |entry: &Entry| {
-        let (step, why) = match if let Some(gateway) = gateway {
-            entry.wrap(gateway, &mut edits)
-        } else {
-            entry.unwrap(&mut edits)
-        } {
-            Step::Changed(step) => (step, None),
-            Step::Unchanged => ("keep", None),
-            Step::Left(why) => ("leave", Some(why)),
-        };
-        Server { name: entry.name.into(), step, why }
-    };
-    let servers = before.iter().map(&mut step).collect();
-    let leads_alike = |text: &String| {
-        let is_alike =
-            |root| entries(file, &root).iter().map(Entry::destination).eq(before.iter().map(Entry::destination));
-        file.syntax.parse(text).is_ok_and(is_alike)
-    };
-    let Some(text) = edits.apply().filter(leads_alike) else {
-        bail!("its servers cannot be changed one by one; write out YAML anchors and block scalars (`|`, `>`) in them");
-    };
-    Ok((servers, text))
-}
-
-/// Arguments, variables and URLs may be secret, so none is shown.
-fn describe(plans: &[Plan], gateway: Option<&Gateway>) -> Vec<String> {
-    let mut lines = Vec::new();
-    for plan in plans.iter().filter(|plan| !plan.servers.is_empty() || plan.error.is_some()) {
-        lines.push(format!("{}: {}", plan.client, plan.path.display()));
-        lines.extend(plan.error.iter().map(|error| format!("  error   {error}. The file is left as it is.")));
-        let why = |server: &Server| server.why.map(|why| format!(": {why}")).unwrap_or_default();
-        lines.extend(
-            plan.servers.iter().map(|server| format!("  {:7} {}{}", server.step, quoted(&server.name), why(server))),
-        );
-    }
-    match gateway {
-        _ if lines.is_empty() => lines.push("No MCP client's config with a server in it was found.".into()),
-        Some(Gateway { binary, credentials, .. }) => {
-            lines.push(format!(
-                "A wrapped server is started as: {binary} proxy mcp --name NAME {} -- COMMAND",
-                credentials.join(" ")
-            ));
-        }
-        None => {}
-    }
-    lines
 }
 
 fn confirm() -> Result<bool> {

@@ -17,7 +17,7 @@ pub use schema::schema;
 pub(crate) use template::{Scope, Template, follow};
 
 pub struct Config {
-    pub(crate) session: Option<Template>,
+    session: Option<Template>,
     pub(crate) approval_wait: Duration,
     /// Of each try.
     pub(crate) service_timeout: Duration,
@@ -84,6 +84,14 @@ impl Config {
             rename: entries.iter().rev().flat_map(|entry| &entry.rename).map(|(from, to)| (&**from, &**to)).collect(),
             facts,
         })
+    }
+
+    /// The conversation that a call belongs to. `default` holds if the config does not say where to find it.
+    pub(crate) fn session_of(&self, scope: Scope, default: Option<&str>) -> Option<String> {
+        match &self.session {
+            Some(template) => template.fill_text(scope).filter(|session| !session.is_empty()),
+            None => default.map(str::to_owned),
+        }
     }
 
     /// The names and globs under `tools`.

@@ -2,22 +2,24 @@
 
 use std::sync::Arc;
 
+use assent_client::http::{self, root_cause};
 use assent_protocol::{Call, Object};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use hyper::header::CONTENT_LENGTH;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, StatusCode};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::request::Request;
+use super::request::{Request, is_json};
 use super::{Upstream, fhir, openapi};
 use crate::config::{Config, Scope};
-use crate::facts::Facts;
 use crate::guard::{Guard, User};
 use crate::listen::{self, Response};
 use crate::refusal::Rejection;
+use crate::seal::Seal;
 use crate::{Access, Clearance, Gate, note};
 
 pub enum Dialect {
@@ -29,8 +31,9 @@ pub struct Proxy {
     pub(super) name: String,
     pub(super) config: Config,
     pub(super) gate: Gate,
-    pub(super) facts: Facts,
     pub(super) upstream: Upstream,
+    /// On the links to pages.
+    pub(super) seal: Seal,
     dialect: Dialect,
     guard: Guard,
 }
@@ -45,6 +48,7 @@ pub(super) struct Caller<'a> {
 pub(super) struct Cleared {
     pub request: Request,
     pub clearances: Vec<Clearance>,
+    pub paging: Option<fhir::Paging>,
 }
 
 /// Reports a success once its response has been sent, or abandoned.
@@ -58,7 +62,7 @@ impl Proxy {
     /// `name` is the API's, and starts its actions.
     pub fn new(name: String, config: Config, gate: Gate, upstream: Upstream, dialect: Dialect, access: Access) -> Self {
         let guard = Guard::new(access, &config.origins, "");
-        Self { name, config, gate, facts: Facts::default(), upstream, dialect, guard }
+        Self { name, config, gate, upstream, seal: Seal::new(), dialect, guard }
     }
 
     pub async fn serve(self, listener: TcpListener, stopping: CancellationToken) {
@@ -71,9 +75,8 @@ impl Proxy {
     /// The call, with who makes it and in which conversation.
     pub(super) fn attribute(&self, call: Call, caller: &Caller) -> Call {
         let scope = Scope { params: &Object::new(), meta: None, headers: caller.headers, facts: None, item: None };
-        let session = self.config.session.as_ref().and_then(|template| template.fill_text(scope));
         let user_token = caller.user.map(|user| user.token().into());
-        Call { session: session.filter(|session| !session.is_empty()), user_token, ..call }
+        Call { session: self.config.session_of(scope, None), user_token, ..call }
     }
 
     /// For calls that certainly did not run.
@@ -104,7 +107,8 @@ impl Proxy {
         self.forward(cleared).await
     }
 
-    async fn forward(self: &Arc<Self>, Cleared { request, clearances }: Cleared) -> Result<Response, Rejection> {
+    async fn forward(self: &Arc<Self>, cleared: Cleared) -> Result<Response, Rejection> {
+        let Cleared { request, clearances, paging } = cleared;
         let sent = self.upstream.send(request, clearances.first().map(Clearance::token)).await;
         let mut tally = Tally { proxy: self.clone(), clearances: Vec::new(), bytes: 0 };
         match sent.as_ref().map(reqwest::Response::status) {
@@ -114,21 +118,24 @@ impl Proxy {
             // The API may have acted, so there is no outcome to report.
             _ => {}
         }
-        let failed = |why| Rejection::new(StatusCode::BAD_GATEWAY, "upstream_failed", why);
-        let response = sent.map_err(|error| {
-            note(format_args!("the API did not answer: {}", crate::cause(&error)));
-            failed(if error.is_connect() {
-                "The API could not be reached. The call did not run."
-            } else {
-                "The API did not answer. The call may have run."
-            })
-        })?;
+        let response = sent.map_err(unanswered)?;
         // To a client, that would be about its own sign-in.
         if response.status() == StatusCode::UNAUTHORIZED {
             return Err(failed("The API does not accept the gateway's credentials."));
         }
-        let (status, headers) = (response.status(), self.upstream.relayed(response.headers()));
-        let body = reqwest::Body::from(response).map_frame(move |frame| {
+        let (status, mut headers) = (response.status(), self.upstream.relayed(response.headers()));
+        let body = match paging.filter(|_| status == StatusCode::OK && is_json(&listen::media_type(&headers))) {
+            Some(paging) => {
+                let bytes = http::body(response, self.config.message_bytes).await.map_err(unanswered)?;
+                let bytes =
+                    bytes.ok_or_else(|| failed("The call ran, and its answer is larger than `message_mib`."))?;
+                let rewritten = str::from_utf8(&bytes).ok().and_then(|text| paging.rewrite(self, text));
+                headers.remove(CONTENT_LENGTH);
+                reqwest::Body::from(rewritten.map_or(bytes, String::into_bytes))
+            }
+            None => response.into(),
+        };
+        let body = body.map_frame(move |frame| {
             tally.add(frame.data_ref().map_or(0, |data| data.len()));
             frame
         });
@@ -149,6 +156,19 @@ impl Drop for Tally {
         let share = self.bytes.div_ceil(self.clearances.len().max(1));
         self.clearances.drain(..).for_each(|clearance| drop(self.proxy.gate.record(clearance, true, share)));
     }
+}
+
+fn unanswered(error: reqwest::Error) -> Rejection {
+    note(format_args!("the API did not answer: {}", root_cause(&error)));
+    failed(if error.is_connect() {
+        "The API could not be reached. The call did not run."
+    } else {
+        "The API did not answer. The call may have run."
+    })
+}
+
+fn failed(why: &str) -> Rejection {
+    Rejection::new(StatusCode::BAD_GATEWAY, "upstream_failed", why)
 }
 
 fn problem(Rejection { status, code, detail, decision_id }: &Rejection) -> Response {

@@ -5,6 +5,8 @@ use hyper::body::Bytes;
 use hyper::header::{CONNECTION, CONTENT_ENCODING, CONTENT_TYPE, HeaderName, TRANSFER_ENCODING};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use reqwest::Url;
 
 pub const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -26,6 +28,18 @@ const HARMLESS: &[&str] = &[
     "x-request-id",
 ];
 
+/// Commas stay, as they part the items of a list.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~')
+    .remove(b',')
+    .remove(b':')
+    .remove(b'/')
+    .remove(b'$')
+    .remove(b'@');
+
 pub type Pairs = Vec<(String, String)>;
 
 /// Why a request has no single reading, as a sentence.
@@ -40,6 +54,8 @@ pub struct Request {
     /// Those that go upstream.
     pub headers: HeaderMap,
     pub body: Option<Body>,
+    /// The API's own address for a page of the answer. It is sent in place of the path and the query.
+    pub page: Option<Url>,
 }
 
 #[derive(Clone)]
@@ -143,23 +159,17 @@ pub fn pairs(text: &str) -> Result<Pairs, Unreadable> {
     pairs.map(|(name, value)| Ok((decode(name)?, decode(value)?))).collect()
 }
 
-/// Commas stay, as they part the items of a list.
 pub fn encode(pairs: &Pairs) -> String {
-    let escape = |text: &str| -> String {
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~,:/$@".contains(&byte);
-        text.bytes().map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
-    };
+    let escape = |text| utf8_percent_encode(text, ESCAPED);
     pairs.iter().map(|(name, value)| format!("{}={}", escape(name), escape(value))).collect::<Vec<_>>().join("&")
 }
 
 fn decode(text: &str) -> Result<String, Unreadable> {
-    let mut pieces = text.split('%');
-    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
-    for piece in pieces {
-        let escape = piece.split_at_checked(2).and_then(|(digits, rest)| Some((hex::decode(digits).ok()?, rest)));
-        let (byte, rest) = escape.ok_or("A `%` is not followed by two hexadecimal digits.")?;
-        bytes.extend(byte.into_iter().chain(rest.bytes()));
+    // The library keeps a stray `%`, as only some servers do.
+    let is_escape = |rest: &str| rest.get(..2).is_some_and(|digits| digits.bytes().all(|c| c.is_ascii_hexdigit()));
+    if !text.split('%').skip(1).all(is_escape) {
+        return Err("A `%` is not followed by two hexadecimal digits.".into());
     }
-    let decoded = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    decoded.ok_or_else(|| "Percent-escapes have to spell UTF-8, without NUL.".into())
+    let decoded = percent_decode_str(text).decode_utf8().ok().filter(|text| !text.contains('\0'));
+    decoded.map(Into::into).ok_or_else(|| "Percent-escapes have to spell UTF-8, without NUL.".into())
 }

@@ -1,6 +1,8 @@
 //! The API behind the gateway.
 
-use hyper::header::{CONTENT_LENGTH, CONTENT_LOCATION, CONTENT_TYPE, LOCATION, SET_COOKIE};
+use hyper::header::{
+    CONTENT_LENGTH, CONTENT_LOCATION, CONTENT_TYPE, HeaderName, HeaderValue, LINK, LOCATION, SET_COOKIE,
+};
 use hyper::{HeaderMap, Method};
 use reqwest::{Response, Url};
 
@@ -17,11 +19,11 @@ pub struct Upstream {
 
 impl Upstream {
     pub fn new(base: Url, headers: HeaderMap) -> Result<Self, assent_client::Error> {
-        Ok(Self { http: assent_client::http_client(&base)?, base, headers })
+        Ok(Self { http: assent_client::http::client(&base)?, base, headers })
     }
 
     pub(super) async fn send(&self, request: Request, verdict: Option<&str>) -> reqwest::Result<Response> {
-        let Request { method, segments, query, mut headers, body } = request;
+        let Request { method, segments, query, mut headers, body, page } = request;
         let mut url = self.base.clone();
         if let (Ok(mut path), false) = (url.path_segments_mut(), segments == [""]) {
             path.pop_if_empty().extend(segments);
@@ -29,7 +31,7 @@ impl Upstream {
         url.set_query(Some(&*encode(&query)).filter(|query| !query.is_empty()));
         headers.extend(self.headers.clone());
         let expects_body = matches!(method, Method::POST | Method::PUT | Method::PATCH);
-        let mut request = self.http.request(method, url).headers(headers);
+        let mut request = self.http.request(method, page.unwrap_or(url)).headers(headers);
         if let Some(verdict) = verdict {
             request = request.header(VERDICT, verdict);
         }
@@ -48,12 +50,31 @@ impl Upstream {
     /// A response's headers, for the client. A cookie would be a session of the gateway's own account.
     pub(super) fn relayed(&self, headers: &HeaderMap) -> HeaderMap {
         let kept = headers.iter().filter(|(name, _)| !is_hop_by_hop(name, headers) && *name != SET_COOKIE);
-        let mut relayed: HeaderMap = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
-        for name in [LOCATION, CONTENT_LOCATION] {
-            let place = headers.get(&name).and_then(|place| self.at_the_gateway(place.to_str().ok()?)?.parse().ok());
-            place.and_then(|place| relayed.insert(name, place));
+        kept.map(|(name, value)| (name.clone(), self.redirected(name, value).unwrap_or_else(|| value.clone())))
+            .collect()
+    }
+
+    /// What follows the base in a link of the API's. Its host is ignored: servers often know themselves by another.
+    pub(super) fn below_base(&self, link: &str) -> Option<String> {
+        let url = Url::parse(&format!("{}/", self.base.as_str().trim_end_matches('/'))).ok()?.join(link).ok()?;
+        let path = url.path().strip_prefix(self.base.path().trim_end_matches('/'))?;
+        let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+        (path.is_empty() || path.starts_with('/')).then(|| format!("{path}{query}"))
+    }
+
+    /// The reverse of [`Self::below_base`].
+    pub(super) fn address(&self, below: &str) -> Option<Url> {
+        Url::parse(&format!("{}{below}", self.base.as_str().trim_end_matches('/'))).ok()
+    }
+
+    /// A header that points at the API, made to point at the gateway.
+    fn redirected(&self, name: &HeaderName, value: &HeaderValue) -> Option<HeaderValue> {
+        let text = value.to_str().ok()?;
+        if name == LINK {
+            let links: Vec<_> = text.split('<').map(|link| self.at_the_gateway(link).unwrap_or(link)).collect();
+            return links.join("<").parse().ok();
         }
-        relayed
+        self.at_the_gateway(text).filter(|_| name == LOCATION || name == CONTENT_LOCATION)?.parse().ok()
     }
 
     fn at_the_gateway<'a>(&self, place: &'a str) -> Option<&'a str> {

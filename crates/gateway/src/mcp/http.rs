@@ -18,13 +18,13 @@ use super::mirror::SESSION_ID;
 use super::relay::Relay;
 use super::reply::{Body, Reply};
 use super::request::Request;
-use super::seal::Seal;
 use super::sessions::Sessions;
 use super::sse;
-use super::upstream::{Remote, Target, Upstream, has_type};
+use super::upstream::{Remote, Target, Upstream};
 use crate::guard::{Access, Guard, User};
 use crate::listen::{self, Response};
 use crate::refusal::Rejection;
+use crate::seal::Seal;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
@@ -32,6 +32,7 @@ struct Front {
     relay: Arc<Relay>,
     back: Back,
     guard: Guard,
+    /// On each session's id, so that it works only for the user who was given it.
     seal: Seal,
 }
 
@@ -84,9 +85,14 @@ impl Front {
         };
         let unknown =
             || Rejection::new(StatusCode::NOT_FOUND, "not_found", "No such session. Send `initialize` again.");
-        self.seal.take(&mut parts.headers, &user).ok_or_else(unknown)?;
+        if let Some(sent) = parts.headers.remove(SESSION_ID) {
+            let id = sent.to_str().ok().and_then(|sent| self.seal.open(sent, user.sub())?.parse().ok());
+            parts.headers.insert(SESSION_ID, id.ok_or_else(unknown)?);
+        }
         let mut reply = self.answer(parts, body, Some(user.clone())).await;
-        self.seal.put(&mut reply.headers, &user);
+        let id = reply.headers.remove(SESSION_ID);
+        let sealed = id.and_then(|id| self.seal.close(id.to_str().ok()?, user.sub()).parse().ok());
+        reply.headers.extend(sealed.map(|sealed| (SESSION_ID, sealed)));
         Ok(respond(reply))
     }
 
@@ -106,7 +112,7 @@ impl Front {
 
     async fn read(&self, headers: &HeaderMap, body: Incoming) -> Result<Request, Reply> {
         let bytes = listen::whole(body, self.relay.config.message_bytes).await;
-        if !has_type(headers, "application/json") {
+        if listen::media_type(headers) != "application/json" {
             return Err(rejection(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send application/json."));
         }
         let bytes = bytes.map_err(|why| rejection(why.status, &why.detail))?;

@@ -1,6 +1,7 @@
 //! Turning an MCP request into a call, and its verdict into the request that is forwarded.
 
 use assent_protocol::{Call, Json, Object};
+use futures_util::TryFutureExt;
 use hyper::HeaderMap;
 
 use super::ask::Link;
@@ -73,10 +74,7 @@ impl Relay {
         let mut call = subject.mapping.call(&subject.arguments)?;
         call.resource = call.resource.or(subject.resource.clone());
         call.annotations = tool.map(|tool| tool.annotations).unwrap_or_default();
-        call.session = match &self.config.session {
-            Some(template) => template.fill_text(scope).filter(|session| !session.is_empty()),
-            None => link.session.clone(),
-        };
+        call.session = self.config.session_of(scope, link.session.as_deref());
         let identity = format!("{:?}{}", (link.party(), request.method(), request.text("name")), call.canonical());
 
         call.user_token = link.user.as_ref().map(|user| user.token().into());
@@ -84,17 +82,10 @@ impl Relay {
         let cleared = match self.continued(&identity, request).await? {
             Some(cleared) => cleared,
             None => {
-                let (version, session) = (request.stateless_version(), format!("{:?}", (link.party(), &call.session)));
-                let ask = |tool, arguments| self.look_up(link, tool, arguments, version);
-                let deadline = self.gate.deadline();
-                loop {
-                    let gathered = self.facts.gather(&subject.mapping.facts, scope, &session, ask).await?;
-                    call.facts = gathered.facts;
-                    let attempt = self.gate.attempt(call.clone(), deadline).await;
-                    if let Some(clearance) = attempt.map_err(|refusal| refusal.after(&gathered.reasons))? {
-                        break Cleared { clearance, call, identity };
-                    }
-                }
+                let (version, asker) = (request.stateless_version(), format!("{:?}", (link.party(), &call.session)));
+                let ask = |tool, arguments| self.look_up(link, tool, arguments, version).map_err(Stop::Failed);
+                let clearance = self.gate.clear(&mut call, &subject.mapping.facts, scope, &asker, ask).await?;
+                Cleared { clearance, call, identity }
             }
         };
         if let Some(arguments) = subject.mapping.rewritten(&subject.arguments, &cleared.call, &cleared.clearance)? {

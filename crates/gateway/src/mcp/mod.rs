@@ -10,15 +10,15 @@ pub mod http;
 mod judge;
 mod message;
 mod mirror;
-mod raw;
+pub(crate) mod raw;
 mod relay;
 mod reply;
 mod request;
-mod seal;
 mod sessions;
 mod sse;
 pub mod stdio;
 mod upstream;
+mod watch;
 
 pub use catalogue::{Tool, read_tools};
 pub use relay::Relay;

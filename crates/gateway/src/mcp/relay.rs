@@ -1,61 +1,42 @@
-//! One message's way to the upstream, and its reply's way back.
+//! One message's way to the upstream.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use assent_protocol::{Json, Offer};
+use assent_protocol::Json;
 use futures_util::{StreamExt, stream};
 use hyper::StatusCode;
 
 use super::ask::Link;
-use super::catalogue::{Catalogue, Tool};
-use super::flights::{self, Flight, Flights};
+use super::catalogue::Catalogue;
+use super::flights::Flights;
 use super::judge::{Cleared, Stop};
 use super::message::{CANCELLED, HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, Message};
+use super::mirror;
 use super::reply::{Body, Reply};
 use super::request::Request;
 use super::upstream::Failure;
-use super::{mirror, raw};
+use super::watch::{Awaited, Watch};
 use crate::config::Config;
-use crate::facts::Facts;
 use crate::recent::Recent;
 use crate::{Gate, Refusal, note};
-
-/// How long a call is remembered while its client gathers input for it, or reconnects.
-const INTERRUPTION: Duration = Duration::from_secs(15 * 60);
 
 pub struct Relay {
     pub(super) name: String,
     pub(super) config: Config,
     pub(super) gate: Gate,
-    pub(super) facts: Facts,
     pub(super) catalogue: Catalogue,
     pub(super) flights: Flights,
     /// Calls whose server asked for input.
     pub(super) rounds: Recent<Cleared>,
     /// Calls whose stream ended early. Their response may come on another.
-    adrift: Recent<Cleared>,
-}
-
-/// Looks at each message of one reply.
-struct Watch {
-    relay: Arc<Relay>,
-    link: Link,
-    /// `None` on a stream that belongs to no request, and once the response has come.
-    awaited: Option<Awaited>,
-}
-
-struct Awaited {
-    flight: Flight,
-    method: String,
-    cleared: Option<Cleared>,
+    pub(super) adrift: Recent<Cleared>,
 }
 
 impl Relay {
     /// `name` is the server's, and starts its tools' actions.
     pub fn new(name: String, config: Config, gate: Gate) -> Arc<Self> {
-        let (facts, catalogue, flights, rounds, adrift) = Default::default();
-        Arc::new(Self { name, config, gate, facts, catalogue, flights, rounds, adrift })
+        let (catalogue, flights, rounds, adrift) = Default::default();
+        Arc::new(Self { name, config, gate, catalogue, flights, rounds, adrift })
     }
 
     pub(super) async fn answer(self: &Arc<Self>, link: Link, request: Request) -> Reply {
@@ -122,111 +103,6 @@ impl Relay {
             self.gate.report(cleared.clearance, false, 0).await;
         }
         (reply, None)
-    }
-
-    async fn settle(&self, cleared: Cleared, response: &Message) {
-        let result = raw::get(&response.text, &["result"]);
-        let fields = result.and_then(raw::fields).unwrap_or_default();
-        let field = |key| fields.get(key).and_then(|text| raw::value(text, &[]));
-        match field("resultType").as_ref().and_then(Json::as_str) {
-            Some("input_required") => {
-                self.rounds.keep(&cleared.round(field("requestState").as_ref()), cleared, INTERRUPTION)
-            }
-            // A task's handle is no outcome.
-            Some("task") => {}
-            None if fields.contains_key("task") => {}
-            _ => {
-                let ok = result.is_some() && field("isError") != Some(Json::Bool(true));
-                self.gate.report(cleared.clearance, ok, result.map_or(0, str::len)).await;
-            }
-        }
-    }
-
-    /// Leaves out the tools that could only be refused. That spares the model, and is no barrier: each call is judged.
-    async fn filter(&self, response: &mut Message) {
-        let Some(listed) = raw::get(&response.text, &["result", "tools"]).and_then(raw::items) else { return };
-        let tools: Vec<_> =
-            listed.iter().map(|text| Some(self.catalogue.learn(Tool::read(text)?, &self.config))).collect();
-        let offer = |tool: &Option<Arc<Tool>>| {
-            let tool = tool.as_ref()?;
-            Some(Offer { action: self.config.mapping(&self.name, &tool.name)?.action, annotations: tool.annotations })
-        };
-        let offers: Vec<_> = tools.iter().map(offer).collect();
-        let prospects = self.gate.prospects(offers.iter().flatten().cloned().collect()).await;
-        let mut prospects = prospects
-            .inspect_err(|error| note(format_args!("no tool is hidden: {error}")))
-            .unwrap_or_default()
-            .into_iter();
-        let mut kept = Vec::new();
-        for ((text, tool), offer) in listed.iter().zip(&tools).zip(&offers) {
-            let is_possible = offer.as_ref().and_then(|_| prospects.next()).is_none_or(|prospect| prospect.possible);
-            if is_possible && !tool.as_ref().is_some_and(|tool| self.catalogue.has_changed(&tool.name)) {
-                kept.push(*text);
-            }
-        }
-        if kept.len() < listed.len() {
-            let kept = format!("[{}]", kept.join(","));
-            response.set(&["result", "tools"], &kept);
-        }
-    }
-}
-
-impl Watch {
-    async fn over(mut self, mut reply: Reply) -> Reply {
-        match &mut reply.body {
-            Body::Empty => {}
-            Body::One(message) => self.see(message).await,
-            Body::Events(events) => {
-                let events = std::mem::replace(events, stream::empty().boxed());
-                let watched = stream::unfold((self, events), |(mut watch, mut events)| async {
-                    let mut event = events.next().await?;
-                    if let Some(message) = &mut event.message {
-                        watch.see(message).await;
-                    }
-                    Some((event, (watch, events)))
-                });
-                reply.body = Body::Events(watched.boxed());
-            }
-        }
-        reply
-    }
-
-    async fn see(&mut self, message: &mut Message) {
-        let relay = &self.relay;
-        if message.is("notifications/tools/list_changed") {
-            relay.catalogue.forget();
-        }
-        if message.method.is_some() {
-            return;
-        }
-        let (method, cleared) = match self.awaited.take() {
-            Some(Awaited { method, cleared, .. }) => (Some(method), cleared),
-            None => (None, message.id.as_ref().and_then(|id| relay.adrift.take(&flights::key(&self.link, id)))),
-        };
-        // A resumed stream does not say what its response answers.
-        if method.as_deref().map_or(cleared.is_none(), |method| method == "tools/list") {
-            relay.filter(message).await;
-        }
-        // What depends on this agent's policy must not be served to another from a cache.
-        if matches!(method.as_deref(), Some("tools/list" | "resources/read"))
-            && raw::get(&message.text, &["result", "cacheScope"]).is_some()
-        {
-            message.set(&["result", "cacheScope"], "\"private\"");
-        }
-        if let Some(cleared) = cleared.filter(|_| !message.is_ours) {
-            relay.settle(cleared, message).await;
-        }
-    }
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        if let Some(Awaited { flight, cleared: Some(cleared), .. }) = self.awaited.take()
-            && self.link.session.is_some()
-            && !flight.cancelled.is_cancelled()
-        {
-            self.relay.adrift.keep(&flight.key, cleared, INTERRUPTION);
-        }
     }
 }
 

@@ -95,6 +95,18 @@ impl Interaction {
         matches!(self.letter, Some('r' | 's')) || self.name == "capabilities"
     }
 
+    pub fn has_pages(&self) -> bool {
+        self.is_search() || self.name.starts_with("history-") || self.operation.is_some()
+    }
+
+    /// The path and query of a GET that asks the same. `None` for most operations: one may answer with a Bundle that
+    /// a client wrote, whose links prove nothing.
+    pub fn as_get(&self) -> Option<(&str, Pairs)> {
+        let path = self.path.strip_suffix("/_search").unwrap_or(&self.path);
+        let is_search = self.body.is_none() && self.operation.as_deref().is_none_or(|name| name == "everything");
+        is_search.then(|| (if path.is_empty() { "/" } else { path }, self.query.clone()))
+    }
+
     /// Its own call, then a search of each other type that it reaches.
     pub fn calls(&self, system: &str) -> Vec<Call> {
         let mut values = Object::new();

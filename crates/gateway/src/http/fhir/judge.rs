@@ -1,13 +1,13 @@
 //! Turning a FHIR request into calls, which go through together or not at all.
 
-use assent_protocol::{Call, Json};
-use hyper::header::HeaderValue;
+use assent_protocol::{Call, Json, Limits};
+use hyper::header::{ACCEPT_ENCODING, HeaderValue};
 use hyper::{Method, StatusCode};
 use serde_json::json;
 
 use super::interaction::{Interaction, action, annotations};
 use super::scopes::Scopes;
-use super::{ANY, bundle};
+use super::{ANY, Paging, bundle, paging};
 use crate::Refusal;
 use crate::http::Proxy;
 use crate::http::proxy::{Caller, Cleared};
@@ -18,19 +18,19 @@ use crate::refusal::Rejection;
 const CONDITION: &str = "if-none-exist";
 const MEDIA_TYPE: &str = "application/fhir+json";
 const JSON_PATCH: &str = "application/json-patch+json";
-/// As many as the service decides at once.
-const MOST_CALLS: usize = 1000;
 
 pub(in crate::http) async fn judge(
     proxy: &Proxy,
     mut request: Request,
     caller: &Caller<'_>,
 ) -> Result<Cleared, Rejection> {
+    paging::follow(proxy, &mut request, caller)?;
     let (whole, interactions) = read(&proxy.name, &mut request, caller)?;
+    let is_batch = whole.is_some();
     let scopes = caller.user.map(|user| Scopes::of(&user.claims()));
     for (index, asked) in interactions.iter().enumerate() {
         if let Some(lack) = scopes.as_ref().and_then(|scopes| scopes.lack(asked)) {
-            let what = if whole.is_some() { format!("Bundle.entry[{index}]") } else { "this request".into() };
+            let what = if is_batch { format!("Bundle.entry[{index}]") } else { "this request".into() };
             let why =
                 format!("The user's scopes cannot be shown to cover {what}, as `{lack}` would. Nothing was sent.");
             return Err(Rejection::new(StatusCode::FORBIDDEN, "insufficient_scope", why));
@@ -40,8 +40,8 @@ pub(in crate::http) async fn judge(
     let calls = whole.into_iter().chain(interactions.iter().flat_map(|asked| asked.calls(&proxy.name)));
     let calls: Vec<_> =
         calls.map(|call| proxy.attribute(Call { facts: patient.iter().cloned().collect(), ..call }, caller)).collect();
-    if calls.len() > MOST_CALLS {
-        return Err(format!("This request makes {} calls, and the limit is {MOST_CALLS}.", calls.len()).into());
+    if calls.len() > Limits::CALLS {
+        return Err(format!("This request makes {} calls, and the limit is {}.", calls.len(), Limits::CALLS).into());
     }
     let clearances = proxy.gate.clear_all(&calls).await?;
     // A rewritten request could reach past the scopes, and past the verdict on its bundle.
@@ -49,7 +49,11 @@ pub(in crate::http) async fn judge(
         proxy.release(clearances).await;
         return Err(Refusal::unfit().into());
     }
-    Ok(Cleared { request, clearances })
+    let paging = Paging::of(interactions, is_batch, caller);
+    if paging.is_some() {
+        request.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    }
+    Ok(Cleared { request, clearances, paging })
 }
 
 pub(in crate::http) fn outcome(Rejection { status, code, detail, .. }: &Rejection) -> Response {

@@ -3,10 +3,12 @@
 mod bundle;
 mod interaction;
 mod judge;
+mod paging;
 mod scopes;
 mod search;
 
 pub(super) use judge::{judge, outcome};
+pub(super) use paging::Paging;
 
 /// In place of a resource type: every one.
 const ANY: &str = "*";

@@ -12,6 +12,7 @@ use super::operation::{BODY, Operation};
 use super::route::Route;
 use super::schema::{entries, get, inline, items, resolve};
 use crate::http::request::{FORM, Request, is_hop_by_hop, is_json};
+use crate::listen::bare;
 use crate::mcp::Tool;
 use crate::refusal::Rejection;
 
@@ -177,8 +178,4 @@ fn is_the_callers(name: &HeaderName) -> bool {
     let text = name.as_str();
     let reroutes = text.starts_with("x-http-method") || text == "x-method-override";
     !(RESERVED.contains(&text) || text.starts_with("content-") || reroutes || is_hop_by_hop(name, &HeaderMap::new()))
-}
-
-fn bare(media_type: &str) -> String {
-    media_type.split(';').next().unwrap_or_default().trim().to_lowercase()
 }

@@ -1,7 +1,7 @@
 //! Turning a request into a call, and its verdict into the request that is forwarded.
 
+use assent_client::http::{body, root_cause};
 use assent_protocol::{Json, Limits, Object, quoted};
-use http_body_util::{BodyExt, Limited};
 use hyper::header::{ACCEPT, HeaderValue};
 use hyper::{Method, StatusCode};
 
@@ -25,7 +25,7 @@ pub(in crate::http) async fn judge(
     let (arguments, path) = (operation.read(&sent, caller.headers)?, sent.path());
     let Some(mapping) = proxy.config.mapping(&proxy.name, &operation.name) else {
         let request = request_for(document, operation, &arguments, sent).ok_or_else(Refusal::unfit)?;
-        return Ok(Cleared { request, clearances: Vec::new() });
+        return Ok(Cleared { request, clearances: Vec::new(), paging: None });
     };
     let mut call = proxy.attribute(mapping.call(&arguments)?, caller);
     let is_about_path = call.resource.is_none();
@@ -41,15 +41,7 @@ pub(in crate::http) async fn judge(
             Refusal::passing("lookup_failed", "The API did not tell what is needed to judge this call.")
         })
     };
-    let deadline = proxy.gate.deadline();
-    let clearance = loop {
-        let gathered = proxy.facts.gather(&mapping.facts, scope, &asker, ask).await?;
-        call.facts = gathered.facts;
-        let attempt = proxy.gate.attempt(call.clone(), deadline).await;
-        if let Some(clearance) = attempt.map_err(|refusal| refusal.after(&gathered.reasons))? {
-            break clearance;
-        }
-    };
+    let clearance = proxy.gate.clear(&mut call, &mapping.facts, scope, &asker, ask).await?;
 
     call.resource.take_if(|_| is_about_path);
     let request = mapping
@@ -57,7 +49,7 @@ pub(in crate::http) async fn judge(
         .ok()
         .and_then(|rewritten| request_for(document, operation, rewritten.as_ref().unwrap_or(&arguments), sent));
     match request.filter(|request| !is_about_path || request.path() == path) {
-        Some(request) => Ok(Cleared { request, clearances: vec![clearance] }),
+        Some(request) => Ok(Cleared { request, clearances: vec![clearance], paging: None }),
         None => {
             proxy.release(vec![clearance]).await;
             Err(Refusal::unfit().into())
@@ -86,13 +78,13 @@ async fn look_up(proxy: &Proxy, document: &Document, name: &str, arguments: Json
     let request = operation.write(&arguments, blank);
     let is_its_own = |request: &Request| document.find(request).is_ok_and(|found| std::ptr::eq(found, operation));
     let Some(request) = request.filter(is_its_own) else { return Ok(None) };
-    let response = proxy.upstream.send(request, None).await.map_err(|error| crate::cause(&error))?;
+    let response = proxy.upstream.send(request, None).await.map_err(|error| root_cause(&error))?;
     match response.status() {
         StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(None),
         status if !status.is_success() => return Err(format!("the API answered {status}")),
         _ => {}
     }
-    let body = Limited::new(reqwest::Body::from(response), proxy.config.message_bytes).collect().await;
-    let bytes = body.map_err(|error| error.to_string())?.to_bytes();
+    let bytes = body(response, proxy.config.message_bytes).await.map_err(|error| root_cause(&error))?;
+    let bytes = bytes.ok_or("its answer is larger than `message_mib`")?;
     Json::parse(&bytes, Limits::DEFAULT.nesting).map(Some).map_err(|error| error.to_string())
 }

@@ -66,7 +66,8 @@ impl Operation {
             Some(value) => Some(self.write_body(value, sent.body)?),
             None => None,
         };
-        Some(Request { method: self.method.clone(), segments, query: written(Place::Query).collect(), headers, body })
+        let query = written(Place::Query).collect();
+        Some(Request { method: self.method.clone(), segments, query, headers, body, page: None })
     }
 
     /// Whether its body is bound by size and digest, as it has no parts for a rule to read.

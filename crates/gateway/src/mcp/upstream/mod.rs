@@ -20,7 +20,7 @@ use super::request::Request;
 use bridge::Bridge;
 pub use child::Child;
 pub use process::Program;
-pub use remote::{Remote, has_type};
+pub use remote::Remote;
 
 /// How many messages may wait for a reader before their writer has to.
 pub const BACKLOG: usize = 64;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use assent_client::http;
 use assent_protocol::Json;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
@@ -12,6 +13,7 @@ use hyper::{HeaderMap, Method};
 use reqwest::{Response, Url};
 
 use super::Failure;
+use crate::listen::media_type;
 use crate::mcp::message::Message;
 use crate::mcp::reply::{Body, Event, Reply};
 use crate::mcp::sse;
@@ -34,7 +36,7 @@ pub struct Bookmark {
 
 impl Remote {
     pub fn new(url: Url, headers: HeaderMap, message_bytes: usize) -> Result<Arc<Self>, assent_client::Error> {
-        Ok(Arc::new(Self { http: assent_client::http_client(&url)?, url, headers, message_bytes }))
+        Ok(Arc::new(Self { http: http::client(&url)?, url, headers, message_bytes }))
     }
 
     pub(crate) async fn post(&self, message: Bytes, headers: &HeaderMap) -> Result<Reply, Failure> {
@@ -54,21 +56,16 @@ impl Remote {
         if let Some(body) = body {
             request = request.header(CONTENT_TYPE, "application/json").body(body);
         }
-        let mut response = request.send().await.map_err(failure)?;
+        let response = request.send().await.map_err(failure)?;
         let (status, headers) = (response.status(), only(response.headers(), &[ALLOW.as_str(), RETRY_AFTER.as_str()]));
         if status.is_redirection() || matches!(status.as_u16(), 401 | 403) {
             return Err(Failure::Status(status));
         }
-        if status.is_success() && has_type(response.headers(), "text/event-stream") {
+        if status.is_success() && media_type(response.headers()) == "text/event-stream" {
             return Ok(Reply { status, headers, body: Body::Events(events(response, self.message_bytes)) });
         }
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(failure)? {
-            if bytes.len() + chunk.len() > self.message_bytes {
-                return Err(Failure::TooLarge(self.message_bytes));
-            }
-            bytes.extend_from_slice(&chunk);
-        }
+        let bytes = http::body(response, self.message_bytes).await.map_err(failure)?;
+        let bytes = bytes.ok_or(Failure::TooLarge(self.message_bytes))?;
         Ok(Reply { status, headers, body: Message::read(sse::text(bytes)).map_or(Body::Empty, Body::One) })
     }
 
@@ -129,11 +126,6 @@ impl Default for Bookmark {
     }
 }
 
-pub fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
-    let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case(wanted))
-}
-
 /// MCP's own headers, and those that are named.
 fn only(headers: &HeaderMap, also: &[&str]) -> HeaderMap {
     let kept = headers.iter().filter(|(name, _)| name.as_str().starts_with("mcp-") || also.contains(&name.as_str()));
@@ -157,6 +149,6 @@ fn events(response: Response, limit: usize) -> BoxStream<'static, Event> {
 /// Without the URL, which may hold a secret.
 fn failure(error: reqwest::Error) -> Failure {
     let error = error.without_url();
-    let cause = crate::cause(&error);
+    let cause = http::root_cause(&error);
     if error.is_connect() { Failure::Unreachable(cause) } else { Failure::Broken(cause) }
 }
