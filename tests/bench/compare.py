@@ -1,35 +1,20 @@
 """Each section yields rows of what was measured, its figure and its target."""
 
 import argparse
-import json
 import os
-import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 from subprocess import DEVNULL
 
-import assent
-import jwt
+import interfaces
 import pages
 from harness import ASSENT, Provider, ok
 from harness.process import environment
 from servers import Assent, Opa, in_turns, on_the_servers_core, peak_memory
+from timing import against, median_seconds
 from workload import Workload
-
-
-def median_seconds(work, rounds):
-    def once():
-        started = time.perf_counter()
-        work()
-        return time.perf_counter() - started
-
-    return statistics.median(once() for _ in range(rounds))
-
-
-def against(ours, theirs, unit="µs", digits=0):
-    return f"{ours:.{digits}f} against {theirs:.{digits}f} {unit}: {ours / theirs:.2f}×"
 
 
 def peers(seconds):
@@ -162,53 +147,9 @@ def audits(server, folder):
         yield f"`{name}`", f"{stored / (time.perf_counter() - started):,.0f} a second, in {memory:.0f} MiB", target
 
 
-def interfaces(_):
-    workload = Workload(100)
-    with Assent(workload) as ours, tempfile.NamedTemporaryFile("w", suffix=".yaml") as policy:
-        call, (tenant,) = next(call for call in workload.calls if workload.allows(call)), ours.tenants
-        parameters = {"amount": call.amount, "region": call.region}
-        policy.write(ours.policy)
-        policy.flush()
-        explain = [
-            ASSENT,
-            "policy",
-            "explain",
-            policy.name,
-            "--action",
-            call.action,
-            "--payload",
-            json.dumps(parameters),
-        ]
-        took = median_seconds(lambda: subprocess.run(explain, stdout=DEVNULL, check=True), 30)
-        yield "`policy explain` on 100 rules, as a whole process", f"{took * 1000:.1f} ms", "20 ms"
-
-        client = assent.Client(ours.replica.url, tenant.slug, tenant.add_agent("python", roles=[call.role]))
-        tokens = [client.resolve(call.action, parameters).signed_verdict for _ in range(2000)]
-        key, bindings = (
-            jwt.PyJWKClient(client.jwks_url).get_signing_key_from_jwt(tokens[0]),
-            {"action": call.action, "parameters": parameters},
-        )
-        theirs = median_seconds(lambda: jwt.decode(tokens[0], key, ["EdDSA"]), 2000)
-        took = median_seconds(lambda: assent.verify_verdict(tokens.pop(), client.jwks_url, bindings), 2000)
-        yield "Python `verify_verdict`, against PyJWT's decode", against(took * 1e6, theirs * 1e6), "0.5×"
-
-        guarded = assent.guard(call.action, client=client)(lambda amount, region: None)
-        took = median_seconds(lambda: guarded(**parameters), 1000)
-        yield "Python `@guard`: resolve, verify and report", f"{took * 1000:.2f} ms", ""
-        tenant.set_policy("""
-            actions: {big: {params: {text: string, ids: {type: list, of: string}}}}
-            rules: [{id: r, action: "b*", effect: allow, when: "params.ids.all(x, x != 'a') && !params.text.contains('y')"}]
-        """)  # noqa: E501
-        for name, large in (
-            ("a 1 MiB argument", {"text": "x" * (1 << 20), "ids": []}),
-            ("a list of 10,000", {"text": "", "ids": [str(n) for n in range(10_000)]}),
-        ):
-            took = median_seconds(lambda large=large: client.authorize("big", large), 30)
-            yield f"Python `authorize` with {name}", f"{took * 1000:.1f} ms", ""
-
-
 SECTIONS = {
-    section.__name__: section for section in (peers, rules, tenants, meters, users, records, exporting, interfaces)
+    section.__name__: section
+    for section in (peers, rules, tenants, meters, users, records, exporting, *interfaces.SECTIONS)
 }
 
 if __name__ == "__main__":

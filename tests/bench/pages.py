@@ -3,7 +3,7 @@
 import functools
 from urllib.parse import urlencode
 
-from console.browsing import Visitor
+from console.browsing import Visitor, address
 from harness import ok
 
 
@@ -17,5 +17,11 @@ def requests(tenant, policy, filters):
     paths += [f"decisions/{newest['decision_id']}", f"decisions/{newest['decision_id']}/receipt"]
     paths += ["policy", "policy/versions", "policy/versions/1", "agents", "keys", "webhooks"]
     draft = {"source": policy.replace("<=", "<", 3), "base": live, "agent": "desk", "action": newest["action"]}
-    posts = {path: functools.partial(admin.post, path, **draft) for path in ("policy/try", "policy/review")}
+    posts = {path: posting(admin, path, draft) for path in ("policy/try", "policy/review")}
     return {path: functools.partial(admin.get, path) for path in paths} | posts
+
+
+def posting(admin, path, fields):
+    """The form is encoded beforehand: for a large policy, that takes Python as long as the page takes the service."""
+    form, headers = urlencode({"csrf": admin.token} | fields), {"content-type": "application/x-www-form-urlencoded"}
+    return functools.partial(admin.http.post, address(admin.tenant, path), content=form, headers=headers)
