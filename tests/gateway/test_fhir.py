@@ -1,6 +1,7 @@
 """The FHIR gateway, and people who sign in to a gateway."""
 
 import json
+import resource
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -126,6 +127,14 @@ def test_a_transaction_with_one_forbidden_entry_sends_and_charges_nothing(gatewa
     assert gateways.tenant.totals("calls") == {}
     assert ask("user/*.cruds", "POST", "", bundle) is None
     assert [float(total) for total in gateways.tenant.totals("calls").values()] == [11]
+
+
+def test_every_outcome_of_a_large_transaction_is_recorded_over_few_connections(gateways, idp):
+    client, _ = gateways.rest("--fhir")
+    resource.prlimit(gateways.started.process.pid, resource.RLIMIT_NOFILE, (64, 64))
+    entries = [{"request": {"method": "DELETE", "url": f"Flag/{n}"}} for n in range(400)]
+    ok(client.post("/", json={"resourceType": "Bundle", "type": "transaction", "entry": entries}, timeout=60))
+    eventually(lambda: sum(bool(one.get("outcome")) for one in gateways.tenant.decisions()) == 401)
 
 
 def searchset(url):

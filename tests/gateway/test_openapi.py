@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jwt
 import pytest
+import yaml
 from harness import problem, run
 
 DOCUMENT = """
@@ -181,6 +182,18 @@ paths:
     file, form = (one["parameters"] for one in gateways.tenant.decisions())
     assert form == {"X-Team": "a", "body": {"stars": 5}}
     assert file == {"body": {"bytes": 1, "sha256": hashlib.sha256(b"\0").hexdigest()}}
+
+
+def test_a_reference_is_read_as_a_urls_fragment():
+    document = """
+openapi: 3.1.0
+paths:
+  /a/{id}: {get: {operationId: getA, parameters: [{$ref: "#/components/parameters/page%20size"}]}}
+  /b/{id}: {get: {operationId: getB, parameters: [{$ref: "#/paths/~1a~1%7bid%7D/get/parameters/0"}]}}
+components: {parameters: {page size: {name: size, in: query, schema: {type: integer}}}}
+"""
+    actions = yaml.safe_load(run("policy", "init", "--name", "api", "--openapi", "-", input=document).stdout)["actions"]
+    assert [action["params"]["size"]["type"] for action in actions.values()] == ["integer", "integer"]
 
 
 def test_a_delete_is_no_read_whatever_its_name(gateways):

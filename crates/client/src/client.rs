@@ -39,10 +39,6 @@ impl Client {
         &self.api
     }
 
-    pub fn verifier(&self) -> &Verifier {
-        &self.verifier
-    }
-
     /// Resolves the call, waits up to `wait` for a person if it needs one, and verifies the verdict against the
     /// arguments that the permit then holds.
     pub async fn authorize(&self, call: Call, wait: Duration) -> Result<Permit, Error> {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use assent_client::{Api, Client, Error, Permit};
 use assent_protocol::{Call, Code, Json, Object, Offer, Outcome, Prospect};
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 
@@ -14,12 +15,15 @@ use crate::{Refusal, note};
 
 /// How long a gateway that stops waits for its last outcomes to be recorded.
 const LAST_REPORTS: Duration = Duration::from_millis(300);
+/// Each takes a connection, and one FHIR transaction can have a thousand outcomes.
+const REPORTS_AT_ONCE: usize = 32;
 
 pub struct Gate {
     client: Arc<Client>,
     approval_wait: Duration,
     facts: Facts,
     reports: TaskTracker,
+    reporting: Arc<Semaphore>,
 }
 
 /// A call whose verdict verified. Only the gate makes one, and its outcome uses it up.
@@ -32,7 +36,8 @@ impl Gate {
     pub fn new(mut api: Api, tenant: &str, config: &Config) -> Result<Self, Error> {
         api.timeout = config.service_timeout;
         let client = Client::new(api, tenant)?.into();
-        Ok(Self { client, approval_wait: config.approval_wait, facts: Facts::default(), reports: TaskTracker::new() })
+        let (reports, reporting) = (TaskTracker::new(), Semaphore::new(REPORTS_AT_ONCE).into());
+        Ok(Self { client, approval_wait: config.approval_wait, facts: Facts::default(), reports, reporting })
     }
 
     /// One clearance for each call, or none is charged.
@@ -95,9 +100,10 @@ impl Gate {
     pub fn record(&self, Clearance { permit, since }: Clearance, ok: bool, bytes: usize) -> JoinHandle<()> {
         let id = permit.decision_id();
         let ms = since.elapsed().as_micros() as f64 / 1000.0;
-        let (client, outcome) =
-            (self.client.clone(), Outcome { ok, ms: Some(ms), tokens: Some(bytes.div_ceil(4) as u64) });
+        let outcome = Outcome { ok, ms: Some(ms), tokens: Some(bytes.div_ceil(4) as u64) };
+        let (client, reporting) = (self.client.clone(), self.reporting.clone());
         self.reports.spawn(async move {
+            let _turn = reporting.acquire().await;
             if let Err(error) = client.report(id, &outcome).await {
                 note(format_args!("the outcome of decision {id} was not recorded: {error}"));
             }

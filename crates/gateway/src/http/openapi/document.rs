@@ -75,7 +75,8 @@ impl Document {
 
     /// The most exact path wins before the method is looked at, so `DELETE /user/login` deletes no user.
     pub(super) fn find(&self, request: &Request) -> Result<&Operation, Rejection> {
-        let near: Vec<_> = self.operations.iter().filter(|one| one.route.resembles(&request.segments)).collect();
+        let folded: Vec<_> = request.segments.iter().map(|text| fold(text).into_owned()).collect();
+        let near: Vec<_> = self.operations.iter().filter(|one| one.route.resembles(&folded)).collect();
         let best = near.iter().filter(|one| near.iter().all(|other| one.route.is_as_exact_as(&other.route)));
         match best.filter(|one| one.method == request.method).collect::<Vec<_>>().as_slice() {
             [only] => Ok(only),

@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use assent_protocol::fold;
 
-pub struct Route(Vec<Segment>);
+pub struct Route {
+    segments: Vec<Segment>,
+    /// The same, without regard to letter case.
+    folded: Vec<Segment>,
+}
 
 struct Segment {
     prefix: String,
@@ -20,28 +24,29 @@ impl Route {
             let variables = parts.map(|part| part.split_once('}').map(|(name, after)| (name.into(), after.into())));
             Some(Segment { prefix, variables: variables.collect::<Option<_>>()? })
         };
-        template.strip_prefix('/')?.split('/').map(segment).collect::<Option<_>>().map(Self)
+        let segments = |text: &str| text.strip_prefix('/')?.split('/').map(segment).collect::<Option<_>>();
+        Some(Self { segments: segments(template)?, folded: segments(&fold(template))? })
     }
 
     pub fn variables(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().flat_map(|segment| &segment.variables).map(|(name, _)| name.as_str())
+        self.segments.iter().flat_map(|segment| &segment.variables).map(|(name, _)| name.as_str())
     }
 
     /// Whether a lenient server could take the path for this one: in any letter case, however its values divide.
+    /// `segments` have been folded.
     pub fn resembles(&self, segments: &[String]) -> bool {
         let resembles = |(segment, text): (&Segment, &String)| {
-            let text = fold(text);
-            let start = text.strip_prefix(&*fold(&segment.prefix));
+            let start = text.strip_prefix(&segment.prefix);
             match segment.variables.last() {
                 None => start == Some(""),
                 Some((_, end)) => start.is_some_and(|rest| {
                     !rest.is_empty()
-                        && rest.ends_with(&*fold(end))
-                        && segment.variables.iter().all(|(_, after)| rest.contains(&*fold(after)))
+                        && rest.ends_with(end)
+                        && segment.variables.iter().all(|(_, after)| rest.contains(after))
                 }),
             }
         };
-        self.0.len() == segments.len() && self.0.iter().zip(segments).all(resembles)
+        self.folded.len() == segments.len() && self.folded.iter().zip(segments).all(resembles)
     }
 
     /// Whether each segment says at least as much as the other's.
@@ -50,13 +55,13 @@ impl Route {
             let written: usize = segment.variables.iter().map(|(_, after)| after.len()).sum();
             (segment.variables.is_empty(), segment.prefix.len() + written)
         };
-        self.0.iter().zip(&other.0).all(|(ours, theirs)| weight(ours) >= weight(theirs))
+        self.segments.iter().zip(&other.segments).all(|(ours, theirs)| weight(ours) >= weight(theirs))
     }
 
     /// `None` unless the path is spelt as the template is, and divides in only one way.
     pub fn values<'a>(&'a self, segments: &'a [String]) -> Option<BTreeMap<&'a str, &'a str>> {
         let mut values = BTreeMap::new();
-        for (segment, text) in self.0.iter().zip(segments) {
+        for (segment, text) in self.segments.iter().zip(segments) {
             let mut rest = text.strip_prefix(&segment.prefix)?;
             for (index, (name, after)) in segment.variables.iter().enumerate() {
                 let value;
@@ -78,6 +83,6 @@ impl Route {
             };
             segment.variables.iter().try_fold(segment.prefix.clone(), add)
         };
-        self.0.iter().map(fill).collect()
+        self.segments.iter().map(fill).collect()
     }
 }

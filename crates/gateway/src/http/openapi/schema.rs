@@ -1,6 +1,7 @@
 //! Reading a document's schemas through their references.
 
 use assent_protocol::{Json, Object, quoted};
+use percent_encoding::percent_decode_str;
 
 /// References in a row, past which they are taken to go round.
 const LONGEST_CHAIN: usize = 32;
@@ -24,11 +25,10 @@ pub fn resolve<'a>(mut value: &'a Json, root: &'a Json) -> Result<&'a Json, Stri
         let outside = || format!("{} is outside the document: bundle it into one file", quoted(reference));
         let step = |value: &'a Json, key: &str| match value {
             Json::Array(items) => items.get(key.parse::<usize>().ok()?),
-            _ => value
-                .as_object()?
-                .get(&key.replace("~1", "/").replace("~0", "~").replace("%7B", "{").replace("%7D", "}")),
+            _ => value.as_object()?.get(&key.replace("~1", "/").replace("~0", "~")),
         };
-        let found = reference.strip_prefix("#/").ok_or_else(outside)?.split('/').try_fold(root, step);
+        let pointer = percent_decode_str(reference.strip_prefix("#/").ok_or_else(outside)?).decode_utf8_lossy();
+        let found = pointer.split('/').try_fold(root, step);
         value = found.ok_or_else(|| format!("{} refers to nothing", quoted(reference)))?;
     }
     Err("its references go round in a circle".into())
