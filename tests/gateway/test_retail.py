@@ -111,6 +111,6 @@ def test_lawful_writes_pass_and_each_broken_rule_is_refused_as_the_manual_says(g
     assert [(task, rule) for (task, rule), decision in replay.broken.items() if causes.get(decision) != rule] == []
 
     manual, counts = (ROOT / "docs/gateway.md").read_text(), collections.Counter(rule for _, rule in replay.broken)
-    rows = [f"| `{rule}` | {count} | {count} |" for rule, count in counts.most_common()]
-    table = "\n".join([*rows, f"| all | {counts.total()} | {counts.total()} |"])
-    assert table in manual, f"docs/gateway.md should say:\n{table}"
+    each = ", ".join(f"`{rule}` {count}" for rule, count in counts.most_common())
+    claim = f"all {counts.total()} are refused by the rule that they break: {each}."
+    assert claim in " ".join(manual.split()), f"docs/gateway.md should say:\n{claim}"
