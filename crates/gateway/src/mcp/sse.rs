@@ -14,7 +14,6 @@ pub struct Reader {
     lines: Vec<String>,
     data: Option<String>,
     after_return: bool,
-    has_begun: bool,
 }
 
 impl Reader {
@@ -35,9 +34,8 @@ impl Reader {
 
     fn end_line(&mut self) {
         let mut line = text(std::mem::take(&mut self.line));
-        if !std::mem::replace(&mut self.has_begun, true) && line.starts_with('\u{feff}') {
-            line.remove(0);
-        }
+        // Any line may come first in what a client gets, and a client drops the mark from that one.
+        line.drain(..line.len() - line.trim_start_matches('\u{feff}').len());
         if line.is_empty() {
             return self.end_event();
         }
@@ -79,6 +77,13 @@ pub fn text(bytes: Vec<u8>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_data_hides_behind_a_byte_order_mark() {
+        let mut reader = Reader::default();
+        reader.feed("\u{feff}\u{feff}data: /round\nevent: endpoint\n\n\u{feff}data: /round\n\n".as_bytes());
+        assert_eq!(reader.ready.into_iter().map(write).collect::<String>(), "event: endpoint\n\n\n");
+    }
 
     #[test]
     fn events_read_alike_wherever_the_chunks_end() {
