@@ -31,7 +31,10 @@ fn read(text: &str, addresses: &mut Vec<Value>) -> Result<(), &'static str> {
     for mailbox in mailparse::addrparse(text).map_err(|_| FORM)?.iter() {
         let MailAddr::Single(SingleInfo { display_name, addr }) = mailbox else { return Err(FORM) };
         match display_name {
-            Some(name) if name.trim().eq_ignore_ascii_case(addr) => signs += 2,
+            Some(name) if name.trim().eq_ignore_ascii_case(addr) => {
+                unread = unread.split_once(name.trim()).ok_or(AMBIGUOUS)?.1;
+                signs += 2;
+            }
             Some(name) if name.contains(['@', '<', '>']) => return Err(AMBIGUOUS),
             _ => signs += 1,
         }

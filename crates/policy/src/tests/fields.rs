@@ -73,6 +73,7 @@ fn no_recipient_goes_unseen() {
                 Code::NoMatchingRule,
                 &["Bob <BOB@External.com>", "a@example.com, b@external.com", "a@example.com.external.com"],
             ),
+            (Code::InvalidContext, &["\"b@example.c\"om <b@example.com>", "b@example.c(x)om <b@example.com>"]),
             (Code::InvalidContext, &["", "bob", "a@example.com b@external.com", "b@external.com <a@example.com>"]),
             (
                 Code::InvalidContext,
