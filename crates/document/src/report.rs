@@ -7,7 +7,9 @@ use crate::Span;
 /// Past this many errors, or as many warnings, a report only counts them.
 const MOST: usize = 1000;
 const MOST_LISTED: usize = 12;
-const MOST_COMPARED: usize = 2000;
+/// Pairs of characters, in looking for what one name was meant to be.
+const MOST_COMPARED: usize = 2_000_000;
+const LONGEST_COMPARED: usize = 300;
 /// About a line, in bytes.
 const NEARBY: usize = 80;
 
@@ -68,8 +70,13 @@ impl<'a> Report<'a> {
 
     /// An error about a `name` that is none of the `known` ones.
     pub fn unknown(&self, span: Span, message: String, name: &str, known: impl IntoIterator<Item = impl AsRef<str>>) {
-        let suggestion = if self.error_count() < MOST { closest(name, known) } else { None };
+        let suggestion = if self.is_full() { None } else { closest(name, known) };
         self.error(span, message, suggestion.unwrap_or_else(|| "declare it, or remove it here".into()));
+    }
+
+    /// Whether further errors are only counted.
+    pub fn is_full(&self) -> bool {
+        self.error_count() >= MOST
     }
 
     pub fn error_count(&self) -> usize {
@@ -86,7 +93,13 @@ impl<'a> Report<'a> {
 
 /// "did you mean …?", or else the names to choose from. `None` if there are none.
 pub fn closest(name: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
-    let known: Vec<_> = known.into_iter().take(MOST_COMPARED).collect();
+    let mut compared = 0;
+    let is_affordable = |other: &_| {
+        compared +=
+            (name.len().min(LONGEST_COMPARED) + 8) * (AsRef::<str>::as_ref(other).len().min(LONGEST_COMPARED) + 8);
+        compared <= MOST_COMPARED
+    };
+    let known: Vec<_> = known.into_iter().take_while(is_affordable).collect();
     match known.iter().map(AsRef::as_ref).filter_map(|other| Some((typos(name, other)?, other))).min() {
         Some((_, other)) => Some(format!("did you mean {}?", quoted(other))),
         _ if known.is_empty() => None,
@@ -105,7 +118,7 @@ pub fn is_near(name: &str, other: &str) -> bool {
 /// How many slips lead from `other` to `name`, if few enough do. Letter case is no slip.
 fn typos(name: &str, other: &str) -> Option<usize> {
     let reach = (name.len() / 3).clamp(1, 3);
-    let is_comparable = other.len().abs_diff(name.len()) <= reach && other.len() < 300;
+    let is_comparable = other.len().abs_diff(name.len()) <= reach && other.len() < LONGEST_COMPARED;
     is_comparable
         .then(|| strsim::osa_distance(&name.to_lowercase(), &other.to_lowercase()))
         .filter(|slips| *slips <= reach)

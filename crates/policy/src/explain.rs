@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use assent_protocol::admin::Agent;
@@ -10,9 +11,13 @@ use crate::fields::MASK;
 use crate::policy::Rule;
 use crate::prepare::Prepared;
 use crate::roles::admits;
+use crate::steps::Steps;
 use crate::{Policy, Sandbox, Setting};
 
 const LONGEST_SHOWN: usize = 1024;
+
+/// Each value as it is shown, before rewrites or after. Many rules may read one large value.
+type Shown<'a> = HashMap<(&'a Read, bool), Json>;
 
 impl Policy {
     /// Explains a call with no service: in enforce mode, with every meter at zero and no approvals.
@@ -24,12 +29,16 @@ impl Policy {
 impl Prepared {
     /// The decision, and the result of every rule for the action, also of those that deciding did not need.
     pub fn explain(&self, state: &State) -> Explanation {
-        let mut steps = self.steps;
-        let rules = self.policy().rules_at(&self.rules).map(|(_, rule)| self.trace(rule, state, &mut steps)).collect();
+        let (mut steps, mut shown) = (self.steps, Shown::new());
+        let rules = self
+            .policy()
+            .rules_at(&self.rules)
+            .map(|(_, rule)| self.trace(rule, state, &mut steps, &mut shown))
+            .collect();
         Explanation { decision: self.decide(state).decision, rules }
     }
 
-    fn trace(&self, rule: &Rule, state: &State, steps: &mut u64) -> RuleTrace {
+    fn trace<'a>(&self, rule: &'a Rule, state: &State, steps: &mut Steps, shown: &mut Shown<'a>) -> RuleTrace {
         let mut trace = RuleTrace {
             id: rule.id.to_string(),
             effect: rule.effect,
@@ -60,12 +69,11 @@ impl Prepared {
         };
         if let Some(when) = &rule.when {
             for read in &when.reads {
-                let value = evaluator
-                    .look_up(read)
-                    .ok()
-                    .flatten()
-                    .map(|value| self.mask(read, rule).unwrap_or_else(|| value.json()));
-                trace.values.insert(read.name.to_string(), value.map_or(Json::Null, shorten));
+                let value = shown.entry((read, rule.effect == Verdict::Rewrite)).or_insert_with(|| {
+                    let value = evaluator.look_up(read).ok().flatten();
+                    value.map_or(Json::Null, |value| shorten(self.mask(read, rule).unwrap_or_else(|| value.json())))
+                });
+                trace.values.insert(read.name.to_string(), value.clone());
             }
             for (meter, total) in
                 when.meters.iter().filter_map(|place| self.policy().meters.get(*place).zip(totals(*place).ok()))

@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use assent_protocol::{ApprovalLink, ApprovalStatus, Ask};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -31,8 +33,7 @@ impl Hold {
     pub(crate) fn deciding<'a>(holds: &'a [Self], asks: &[Ask], now: Timestamp) -> Option<&'a Self> {
         let live = |status| holds.iter().filter(move |hold| hold.status == status && now < hold.expires_at);
         let mut open = live(ApprovalStatus::Approved).chain(live(ApprovalStatus::Pending));
-        live(ApprovalStatus::Rejected)
-            .next()
-            .or_else(|| open.find(|hold| asks.iter().all(|ask| hold.asks.contains(ask))))
+        let covers = |hold: &&Self| hold.asks.iter().collect::<HashSet<_>>().is_superset(&asks.iter().collect());
+        live(ApprovalStatus::Rejected).next().or_else(|| open.find(covers))
     }
 }

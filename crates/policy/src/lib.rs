@@ -4,6 +4,7 @@
 //! and names the meter totals that it needs. [`Prepared::decide`] takes those totals, any approvals and the time, and
 //! returns the decision with the charges to make.
 
+mod admit;
 mod backtest;
 mod cel;
 mod decide;
@@ -15,7 +16,9 @@ mod index;
 mod inputs;
 mod issuer;
 mod load;
+mod masked;
 mod meter;
+mod meter_keys;
 mod policy;
 mod prepare;
 mod prospect;
@@ -25,6 +28,7 @@ mod risk;
 mod roles;
 mod sandbox;
 mod schema;
+mod steps;
 mod suite;
 mod tally;
 
@@ -34,9 +38,10 @@ pub use edit::{Edit, EditError, rules_of};
 pub use fields::MASK;
 pub use hold::{APPROVAL_LIFETIME, Hold, MOST_PENDING};
 pub use issuer::Issuer;
+pub use masked::Masked;
 pub use meter::{Meter, MeterKey};
 pub use policy::Policy;
-pub use prepare::{Masked, Prepared, Setting};
+pub use prepare::{Prepared, Setting};
 pub use risk::PACK as RISK_PACK;
 pub use sandbox::{Receipt, Sandbox};
 pub use schema::schema;

@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use assent_document::{Report, parse};
 use assent_protocol::{Diagnostic, Limits, Verdict};
@@ -22,7 +23,7 @@ pub struct Policy {
     pub(crate) roles: Roles,
     pub(crate) systems: HashMap<String, System>,
     pub(crate) goals: HashMap<String, Vec<String>>,
-    pub(crate) protected: Vec<String>,
+    pub(crate) protected: Index<()>,
     pub(crate) attributes: Shape,
     pub(crate) issuers: Vec<Issuer>,
     pub(crate) actions: Index<Entry>,
@@ -52,13 +53,14 @@ pub(crate) struct System {
 /// Everything that is said under one action name or glob.
 #[derive(Debug, Default)]
 pub(crate) struct Entry {
-    pub declaration: Option<Declaration>,
+    pub declaration: Option<Arc<Declaration>>,
     pub rules: Vec<usize>,
     pub meters: Vec<usize>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Declaration {
+    pub pattern: Box<str>,
     /// Its place under `actions`. Of several globs that map a risk, the first does.
     pub order: usize,
     pub params: Shape,

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use assent_protocol::admin::{Agent, Mode};
-use assent_protocol::{Call, Code, Glob, Impact, Json, Limits, Object, Verdict, cut, quoted};
+use assent_protocol::{Call, Code, Impact, Json, Limits, Object, Verdict};
 use jiff::Timestamp;
 
-use crate::cel::{Evaluator, Fault, Program, Root, Value};
-use crate::decide::{Refusal, is_only_observed};
-use crate::fields::{Faults, MASK, Shape, masks};
+use crate::admit::admit;
+use crate::cel::Fault;
+use crate::decide::Refusal;
+use crate::fields::{Faults, Shape, masks};
 use crate::index::Found;
 use crate::inputs::{Inputs, tokens};
 use crate::issuer::Claims;
 use crate::meter::{Meter, MeterKey};
-use crate::policy::{Declaration, Entry, Fallback, Policy, Rule, system_of};
+use crate::policy::{Declaration, Entry, Fallback, Policy, Rule};
 use crate::risk::{self, Knowledge};
-use crate::roles::{Held, admits};
+use crate::steps::Steps;
 
 /// Who is calling, and the state of their tenant.
 #[derive(Clone)]
@@ -44,23 +45,16 @@ pub struct Prepared {
     pub(crate) counted: Vec<usize>,
     /// For each meter that is counted or read, in the policy's order: its place among `keys`.
     pub(crate) slots: Vec<(usize, Result<usize, Fault>)>,
-    keys: Vec<MeterKey>,
-    pub(crate) steps: u64,
+    pub(crate) keys: Vec<MeterKey>,
+    pub(crate) steps: Steps,
     /// Whether a value that a past call's record lacks was taken to pass its check.
     pub(crate) is_unsure: bool,
-    parameter_masks: Object,
-    attribute_masks: Object,
+    pub(crate) parameter_masks: Object,
+    pub(crate) attribute_masks: Object,
     /// Masks, and values.
-    rewritten: Option<(Object, Object)>,
-    facts: (Object, Object),
-    claims: Claims,
-}
-
-/// Values, and masked copies of those among them that hold a secret.
-#[derive(Clone, Copy)]
-pub struct Masked<'a> {
-    pub values: &'a Object,
-    masks: &'a Object,
+    pub(crate) rewritten: Option<(Object, Object)>,
+    pub(crate) facts: (Object, Object),
+    pub(crate) claims: Claims,
 }
 
 impl Setting {
@@ -91,7 +85,7 @@ impl Policy {
             counted.extend(gather(&pack, |entry| &entry.meters));
         }
 
-        let declarations: Vec<_> = found.matching.iter().filter_map(|entry| entry.declaration.as_ref()).collect();
+        let declarations: Vec<_> = found.matching.iter().filter_map(|entry| entry.declaration.as_deref()).collect();
         let params: Vec<_> = declarations.iter().map(|declaration| &declaration.params).collect();
         let fact_shapes: Vec<_> = declarations.iter().map(|declaration| &declaration.facts).collect();
         let facts = Shape::declared(&fact_shapes, &call.facts);
@@ -100,25 +94,28 @@ impl Policy {
         let miscased = found.miscased.iter().filter_map(|entry| Some(&entry.declaration.as_ref()?.params));
         let secret_shapes: Vec<_> = params.iter().copied().chain(miscased).collect();
 
-        let (mut faults, mut own_faults) = (Faults::without(withheld), Faults::without(withheld));
+        let mut own_faults = Faults::new(withheld, Steps::new(setting.steps));
         let vouched = call.user.as_deref().and_then(|user| Some((self.issuer_of(user)?, user)));
         let (user, claims) = vouched.map(|(issuer, user)| issuer.read(user, &mut own_faults)).unzip();
         let user_roles = vouched.into_iter().flat_map(|(issuer, user)| issuer.roles_of(user));
+        let attributes = own_faults.check("agent.attributes", &[&self.attributes], &attributes);
+        let mut faults = Faults::new(withheld, own_faults.steps);
         let inputs = Inputs {
             policy: self.clone(),
             agent: setting.agent.clone(),
             roles: self.roles.held_by(setting.agent.roles.iter().map(String::as_str).chain(user_roles)),
-            impact: self.assess(&call, &call.parameters, &found, &declarations),
+            impact: self.assess(&call, &call.parameters, &found, &declarations, &mut faults.steps),
             tokens: tokens(&call, &call.parameters),
             params: faults.check("params", &params, &call.parameters),
             facts: faults.check("facts", &fact_shapes, &facts),
-            attributes: own_faults.check("agent.attributes", &[&self.attributes], &attributes),
+            attributes,
             user,
             call: call.clone(),
         };
         // An agent that lacks an attribute, or a user who lacks a claim, is refused only where a rule reads it.
         faults.invalid = faults.invalid.or(own_faults.invalid);
         let mut prepared = Prepared {
+            steps: faults.steps,
             is_unsure: faults.is_unsure || own_faults.is_unsure,
             refusal: admit(&inputs, setting, &found).and_then(|()| faults.verdict()).err(),
             parameter_masks: masks(&secret_shapes, &call.parameters),
@@ -134,15 +131,15 @@ impl Policy {
             counted,
             slots: Vec::new(),
             keys: Vec::new(),
-            steps: setting.steps,
             rewritten: None,
         };
         match prepared.rewrite(now) {
             Ok(None) => {}
             Ok(Some(arguments)) => {
-                let mut faults = Faults::without(withheld);
+                let mut faults = Faults::new(withheld, prepared.steps);
                 prepared.inputs.params = faults.check("params", &params, &arguments);
-                prepared.inputs.impact = self.assess(&call, &arguments, &found, &declarations);
+                prepared.inputs.impact = self.assess(&call, &arguments, &found, &declarations, &mut faults.steps);
+                prepared.steps = faults.steps;
                 prepared.inputs.tokens = tokens(&call, &arguments);
                 prepared.refusal = faults.verdict().err();
                 prepared.rewritten = Some((masks(&secret_shapes, &arguments), arguments));
@@ -157,7 +154,14 @@ impl Policy {
         places.iter().filter_map(|place| Some((*place, self.rules.get(*place)?)))
     }
 
-    fn assess(&self, call: &Call, arguments: &Object, found: &Found<Entry>, declarations: &[&Declaration]) -> Impact {
+    fn assess(
+        &self,
+        call: &Call,
+        arguments: &Object,
+        found: &Found<Entry>,
+        declarations: &[&Declaration],
+        steps: &mut Steps,
+    ) -> Impact {
         let own = found.matching.first().filter(|_| found.is_named).and_then(|entry| entry.declaration.as_ref()?.risk);
         let by_glob = || declarations.iter().filter(|one| one.risk.is_some()).min_by_key(|one| one.order)?.risk;
         let trusts_annotations = self.system(&call.action).trusts_annotations;
@@ -165,6 +169,7 @@ impl Policy {
             call,
             arguments,
             &Knowledge { mapping: own.or_else(by_glob), trusts_annotations, protected: &self.protected },
+            steps,
         )
     }
 }
@@ -176,44 +181,10 @@ fn gather(found: &Found<Entry>, places: impl Fn(&Entry) -> &Vec<usize>) -> Vec<u
     all
 }
 
-/// The checks that look at who calls what, and at no argument.
-fn admit(inputs: &Inputs, setting: &Setting, found: &Found<Entry>) -> Result<(), Refusal> {
-    let Inputs { policy, agent, call, roles, impact, .. } = inputs;
-    let covers = |globs: &Vec<String>| globs.iter().any(|glob| Glob(glob).matches(&call.action));
-    let system_admits = |roles: &Held| admits(policy.system(&call.action).roles.as_deref(), roles);
-    let (code, reason) = match inputs.goal().map(|goal| (goal, policy.goals.get(goal))) {
-        _ if setting.paused => (Code::Paused, "All agents are paused.".into()),
-        _ if agent.paused => (Code::Paused, "This agent is paused.".into()),
-        _ if !agent.scopes.as_ref().is_none_or(covers) => {
-            (Code::OutOfScope, "The action is outside this agent's scopes.".into())
-        }
-        _ if agent.verbs.as_ref().is_some_and(|verbs| !verbs.contains(&impact.verb)) => {
-            (Code::OutOfScope, format!("This agent may not {}.", impact.verb))
-        }
-        _ if call.user_token.is_some() => (Code::InvalidContext, "Only the service can verify `user_token`.".into()),
-        _ if call.user.is_some() && inputs.user.is_none() => {
-            (Code::InvalidContext, "The user's issuer is not among the policy's.".into())
-        }
-        _ if !system_admits(roles) => {
-            (Code::RoleRequired, format!("This agent has no role that opens {}.", quoted(system_of(&call.action))))
-        }
-        Some((goal, None)) => (Code::GoalMismatch, format!("The policy defines no goal {}.", quoted(goal))),
-        Some((goal, Some(actions))) if !covers(actions) => {
-            (Code::GoalMismatch, format!("The action is outside the goal {}.", quoted(goal)))
-        }
-        _ if call.action.trim() != call.action || call.action.contains('\0') => {
-            (Code::UnknownAction, "The action has white space at an end, or a NUL, which some tools drop.".into())
-        }
-        _ if !found.is_named && !found.miscased.is_empty() => {
-            (Code::UnknownAction, "The action differs from one in the policy only by letter case.".into())
-        }
-        _ => return Ok(()),
-    };
-    Err(Refusal::new(code, reason))
-}
-
 impl Faults<'_> {
     fn verdict(self) -> Result<(), Refusal> {
+        let unjudged = |fault| Refusal::new(Code::EvaluationError, format!("The call could not be checked: {fault}."));
+        self.steps.check().map_err(unjudged)?;
         match self {
             Self { missing, invalid, .. } if !missing.is_empty() => {
                 let mut refusal = Refusal::missing(missing);
@@ -249,32 +220,8 @@ impl Prepared {
         &self.keys
     }
 
-    /// The arguments as they were sent.
-    pub fn parameters(&self) -> Masked<'_> {
-        Masked { values: &self.inputs.call.parameters, masks: &self.parameter_masks }
-    }
-
-    /// The arguments that were judged: as rewritten, if they were.
-    pub fn arguments(&self) -> Masked<'_> {
-        self.rewritten.as_ref().map_or(self.parameters(), |(masks, values)| Masked { values, masks })
-    }
-
     pub fn is_rewritten(&self) -> bool {
         self.rewritten.is_some()
-    }
-
-    /// The declared facts.
-    pub fn facts(&self) -> Masked<'_> {
-        Masked { values: &self.facts.1, masks: &self.facts.0 }
-    }
-
-    pub fn attributes(&self) -> Masked<'_> {
-        Masked { values: &self.inputs.agent.attributes, masks: &self.attribute_masks }
-    }
-
-    /// The user's claims that the policy names.
-    pub fn claims(&self) -> Masked<'_> {
-        Masked { values: &self.claims.values, masks: &self.claims.masks }
     }
 
     /// The subject of the user that the call is for.
@@ -302,110 +249,5 @@ impl Prepared {
 
     pub(crate) fn counted_meters(&self) -> impl Iterator<Item = (usize, &Meter)> {
         self.counted.iter().filter_map(|place| Some((*place, self.policy().meters.get(*place)?)))
-    }
-
-    /// The values under a root that can hold secrets.
-    pub(crate) fn masked(&self, root: Root) -> Option<Masked<'_>> {
-        match root {
-            Root::Params => Some(self.arguments()),
-            Root::Facts => Some(self.facts()),
-            Root::AgentAttributes => Some(self.attributes()),
-            Root::User => Some(self.claims()),
-            _ => None,
-        }
-    }
-
-    /// The new arguments, if a rewrite rule changes any.
-    fn rewrite(&mut self, now: Timestamp) -> Result<Option<Object>, Refusal> {
-        let policy = self.policy().clone();
-        let mut rules = policy.rules_at(&self.rules).filter(|(_, rule)| rule.effect == Verdict::Rewrite).peekable();
-        if self.refusal.is_some() || rules.peek().is_none() {
-            return Ok(None);
-        }
-        let inputs = self.before_rewrites.insert(self.inputs.clone());
-        let mut evaluator = Evaluator::new(inputs, now, &|_| Err(Fault::WrongType), self.steps);
-        let mut arguments = inputs.call.parameters.clone();
-        for (place, rule) in rules.filter(|(_, rule)| admits(rule.roles.as_deref(), &inputs.roles)) {
-            if evaluator.holds(rule.when.as_ref()).map_err(|fault| Refusal::of(fault, &rule.id))? {
-                let failed = |why| {
-                    Refusal::new(Code::EvaluationError, format!("The call could not be rewritten: {why}.")).by(&rule.id)
-                };
-                rule.rewrites.iter().try_for_each(|rewrite| rewrite.apply(&mut arguments)).map_err(failed)?;
-                self.rewrites.push(place);
-            }
-        }
-        self.steps = evaluator.steps;
-        Ok((arguments != inputs.call.parameters).then_some(arguments))
-    }
-
-    fn name_keys(&mut self, now: Timestamp) {
-        let policy = self.policy().clone();
-        if policy.meters.is_empty()
-            || self.refusal.as_ref().is_some_and(|refusal| !is_only_observed(refusal.code, self.mode))
-        {
-            return;
-        }
-        let conditions = policy.rules_at(&self.rules).filter_map(|(_, rule)| rule.when.as_ref());
-        let amounts = self.counted_meters().flat_map(|(_, meter)| meter.when.iter().chain(&meter.add));
-        let mut needed: Vec<_> =
-            conditions.chain(amounts).flat_map(|program| &program.meters).chain(&self.counted).copied().collect();
-        needed.sort_unstable();
-        needed.dedup();
-
-        let (mut keys, mut slots) = (Vec::new(), Vec::new());
-        let mut evaluator = Evaluator::new(&self.inputs, now, &|_| Err(Fault::WrongType), self.steps);
-        for (place, meter) in needed.into_iter().filter_map(|place| Some((place, policy.meters.get(place)?))) {
-            let values = meter
-                .per
-                .iter()
-                .map(|per| evaluator.run(per).and_then(|value| Value::text(&value).ok_or(Fault::WrongType)));
-            let key = values.collect::<Result<_, _>>().map(|values| keys.push(self.key(meter, values)));
-            slots.push((place, key.map(|()| keys.len() - 1)));
-        }
-        (self.steps, self.keys, self.slots) = (evaluator.steps, keys, slots);
-    }
-
-    fn key(&self, meter: &Meter, mut values: Vec<String>) -> MeterKey {
-        let reads_secret = |per: &Program| {
-            per.reads.iter().any(|read| {
-                self.masked(read.root)
-                    .is_some_and(|masked| read.steps.first().is_none_or(|name| masked.is_secret(name)))
-            })
-        };
-        let show =
-            |(per, value): (&Program, &String)| if reads_secret(per) { MASK } else { cut(value, 256) }.to_owned();
-        let mut shown: Vec<_> = meter.per.iter().zip(&values).map(show).collect();
-        let (reads, user) = (|| meter.per.iter().flat_map(|per| &per.reads), self.call().user.as_deref());
-        // Whoever sets a session's name could otherwise spend, or borrow, another agent's or another user's.
-        let is_by_session = reads().any(|read| read.root == Root::Session);
-        if is_by_session {
-            let owners = [self.inputs.agent.id.clone()].into_iter().chain(self.on_behalf_of());
-            values.extend(owners.clone());
-            shown.extend(owners);
-        }
-        // Two providers may give one subject to two people.
-        if is_by_session || reads().any(|read| &*read.name == "user.sub") {
-            values.extend(user.map(|user| user.issuer.clone()));
-        }
-        MeterKey { meter: meter.id.clone(), series: meter.series.clone(), window: meter.window, values, shown }
-    }
-}
-
-impl<'a> Masked<'a> {
-    pub fn is_secret(&self, name: &str) -> bool {
-        self.masks.contains_key(name)
-    }
-
-    /// Each value, with its secrets masked.
-    pub fn iter(self) -> impl Iterator<Item = (&'a String, &'a Json)> {
-        self.values.iter().map(move |(name, value)| (name, self.masks.get(name).unwrap_or(value)))
-    }
-
-    pub fn to_object(self) -> Object {
-        self.iter().map(|(name, value)| (name.clone(), value.clone())).collect()
-    }
-
-    pub(crate) fn mask_of(&self, name: &str) -> Option<&'a Json> {
-        self.masks.get(name)
     }
 }

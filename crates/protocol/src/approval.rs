@@ -64,7 +64,7 @@ pub struct Approval {
 }
 
 /// One reason for which a call needs a person.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Ask {
     pub kind: AskKind,

@@ -136,6 +136,9 @@ impl Checker<'_> {
 
     /// A field is pointed at by its name, a method by its own, and an operation by its operator.
     pub fn span(&self, ast: &IdedExpr) -> Span {
+        if self.report.is_full() {
+            return self.node.span.clone();
+        }
         let (start, stop) = self.info.offset_for(ast.id).unwrap_or_default();
         let (start, end) = (start as usize, stop as usize + 1);
         let part = match &ast.expr {

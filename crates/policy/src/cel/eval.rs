@@ -4,18 +4,15 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use assent_protocol::Number;
+use assent_protocol::{Number, fold};
 use jiff::{SignedDuration, Timestamp};
 use rust_decimal::Decimal;
 
 use super::expr::{Binary, Comparison, Expr, Loop, Unary};
 use super::{Entries, Program, Read, Root, Value};
 use crate::fields::parse_timestamp;
-use crate::index::fold;
 use crate::inputs::Inputs;
-
-/// Going through this many bytes of text is one step.
-const BYTES_PER_STEP: usize = 64;
+use crate::steps::{BYTES_PER_STEP, Steps};
 
 /// Why an expression has no value. It never holds anything that the caller sent.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +24,8 @@ pub enum Fault {
     /// The call is a past one, and its record lacks a value.
     Withheld,
     Failed(&'static str),
-    OutOfSteps,
+    /// With the limit.
+    OutOfSteps(u64),
     /// Checking at load rules this out.
     WrongType,
 }
@@ -37,7 +35,7 @@ pub struct Evaluator<'a> {
     now: Timestamp,
     totals: &'a dyn Fn(usize) -> Result<Decimal, Fault>,
     locals: Vec<Value>,
-    pub steps: u64,
+    pub steps: Steps,
 }
 
 type Evaluated<'a> = Result<Cow<'a, Value>, Fault>;
@@ -47,7 +45,7 @@ impl<'a> Evaluator<'a> {
         inputs: &'a Inputs,
         now: Timestamp,
         totals: &'a dyn Fn(usize) -> Result<Decimal, Fault>,
-        steps: u64,
+        steps: Steps,
     ) -> Self {
         Self { inputs, now, totals, locals: Vec::new(), steps }
     }
@@ -58,9 +56,10 @@ impl<'a> Evaluator<'a> {
         condition.map_or(Ok(true), |condition| self.test(&condition.expr))
     }
 
+    /// The steps include those of copying the result.
     pub fn run(&mut self, program: &'a Program) -> Evaluated<'a> {
         self.locals.clear();
-        self.eval(&program.expr)
+        self.eval(&program.expr).and_then(|value| self.steps.spend(weight(&value)).map(|()| value))
     }
 
     /// `None` if the call lacks it.
@@ -83,13 +82,8 @@ impl<'a> Evaluator<'a> {
         Ok(Some(Cow::Borrowed(value)))
     }
 
-    fn spend(&mut self, steps: usize) -> Result<(), Fault> {
-        self.steps = self.steps.checked_sub(steps as u64).ok_or(Fault::OutOfSteps)?;
-        Ok(())
-    }
-
     fn test(&mut self, expr: &'a Expr) -> Result<bool, Fault> {
-        self.spend(1)?;
+        self.steps.spend(1)?;
         match expr {
             Expr::Not(inner) => Ok(!self.test(inner)?),
             Expr::And(sides) => Ok(self.test(&sides.0)? && self.test(&sides.1)?),
@@ -112,10 +106,13 @@ impl<'a> Evaluator<'a> {
     }
 
     fn eval(&mut self, expr: &'a Expr) -> Evaluated<'a> {
-        self.spend(1)?;
+        self.steps.spend(1)?;
         Ok(Cow::Owned(match expr {
             Expr::Const(value) => return Ok(Cow::Borrowed(value)),
-            Expr::Read(read) => return self.look_up(read)?.ok_or_else(|| Fault::Missing(read.name.clone())),
+            Expr::Read(read) => {
+                self.steps.spend(if read.root == Root::AgentRoles { self.inputs.roles.len() } else { 0 })?;
+                return self.look_up(read)?.ok_or_else(|| Fault::Missing(read.name.clone()));
+            }
             Expr::Choose(parts) => {
                 let [test, yes, no] = &**parts;
                 let chosen = if self.test(test)? { yes } else { no };
@@ -132,11 +129,15 @@ impl<'a> Evaluator<'a> {
             }
             Expr::Unary(function, argument) => {
                 let argument = self.eval(argument)?;
-                // A regular expression may take several times as long over a byte as a plain search.
-                self.spend(
-                    weight(&argument) * if matches!(function, Unary::Matches(_) | Unary::Glob(_)) { 4 } else { 1 },
-                )?;
-                convert(function, &argument)?
+                self.steps.spend(weight(&argument))?;
+                match (function, &*argument) {
+                    (Unary::Matches(regex), Value::Text(text)) => Value::Bool(regex.is_match(text, &mut self.steps)?),
+                    (Unary::Glob(glob), Value::Text(path)) => {
+                        self.steps.spend(path.len() / 8)?;
+                        Value::Bool(glob.is_match(&fold(path), &mut self.steps)?)
+                    }
+                    (_, argument) => convert(function, argument)?,
+                }
             }
             Expr::List(items) => Value::List(items.iter().map(|item| self.owned(item)).collect::<Result<_, _>>()?),
             Expr::Map(entries) => {
@@ -178,7 +179,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn order(&mut self, a: &Value, b: &Value) -> Result<Ordering, Fault> {
-        self.spend(weight(a).min(weight(b)))?;
+        self.steps.spend(weight(a).min(weight(b)))?;
         let is_scalar =
             !matches!(a, Value::List(_) | Value::Map(_) | Value::Opaque | Value::Undeclared | Value::Withheld);
         if is_scalar && std::mem::discriminant(a) == std::mem::discriminant(b) {
@@ -189,11 +190,11 @@ impl<'a> Evaluator<'a> {
     }
 
     fn equal(&mut self, a: &Value, b: &Value) -> Result<bool, Fault> {
-        self.spend(1)?;
+        self.steps.spend(1)?;
         match (a, b) {
             (Value::List(a), Value::List(b)) => Ok(a.len() == b.len() && self.all_equal(a.iter().zip(b.iter()))?),
             (Value::Map(a), Value::Map(b)) => {
-                self.spend(a.keys().map(|key| 1 + key.len() / BYTES_PER_STEP).sum())?;
+                self.steps.spend(a.keys().map(|key| 1 + key.len() / BYTES_PER_STEP).sum())?;
                 Ok(a.keys().eq(b.keys()) && self.all_equal(a.values().zip(b.values()))?)
             }
             _ => Ok(self.order(a, b)?.is_eq()),
@@ -207,7 +208,7 @@ impl<'a> Evaluator<'a> {
     fn binary(&mut self, operator: Binary, a: &Value, b: &Value) -> Result<Value, Fault> {
         use Binary::{Add, Contains, EndsWith, In, Index, Split, StartsWith, Subtract};
         use Value::{Bool, Duration, List, Map, Text, Timestamp};
-        self.spend(weight(a) + weight(b))?;
+        self.steps.spend(weight(a) + weight(b))?;
         let out_of_range = Fault::Failed("the time is out of range");
         Ok(match (a, operator, b) {
             (item, In, List(items)) => Bool(
@@ -232,10 +233,10 @@ impl<'a> Evaluator<'a> {
             (Text(text), EndsWith, Text(part)) => Bool(text.ends_with(&**part)),
             (Text(text), Split, Text(at)) => {
                 let parts = text.split(&**at).filter(|part| !at.is_empty() || !part.is_empty());
-                List(parts.map(|part| self.spend(1).map(|()| part.into())).collect::<Result<_, _>>()?)
+                List(parts.map(|part| self.steps.spend(1).map(|()| part.into())).collect::<Result<_, _>>()?)
             }
             (Text(a), Add, Text(b)) => Text([&**a, b].concat().into()),
-            (List(a), Add, List(b)) => self.spend(a.len() + b.len()).map(|()| List([&**a, b].concat().into()))?,
+            (List(a), Add, List(b)) => self.steps.spend(a.len() + b.len()).map(|()| List([&**a, b].concat().into()))?,
             (Timestamp(time), Add, Duration(by)) | (Duration(by), Add, Timestamp(time)) => {
                 Timestamp(time.checked_add(*by).map_err(|_| out_of_range)?)
             }
@@ -278,8 +279,6 @@ pub(super) fn convert(function: &Unary, value: &Value) -> Result<Value, Fault> {
                     .ok_or(Fault::Failed("the text is not a duration"))?,
             )
         }
-        (Unary::Matches(regex), Value::Text(text)) => Value::Bool(regex.is_match(&**text)),
-        (Unary::Glob(glob), Value::Text(path)) => Value::Bool(glob.is_match(&*fold(path))),
         (Unary::Under(folder), Value::Text(path)) => {
             let rest = path.strip_prefix(folder.trim_end_matches('/'));
             Value::Bool(rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
@@ -326,7 +325,7 @@ impl std::fmt::Display for Fault {
             Self::Undeclared(name) => write!(f, "`{name}` was sent, but is not declared for this action"),
             Self::Withheld => f.write_str("the record lacks a value that is needed"),
             Self::Failed(why) => f.write_str(why),
-            Self::OutOfSteps => f.write_str("the decision passed its limit of evaluation steps"),
+            Self::OutOfSteps(limit) => write!(f, "the decision passed its limit of {limit} evaluation steps"),
             Self::WrongType => f.write_str("a value has the wrong type"),
         }
     }

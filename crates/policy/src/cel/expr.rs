@@ -1,14 +1,11 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
-use std::ops::Bound;
 use std::sync::Arc;
 
-use globset::GlobMatcher;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use regex_automata::meta::Regex;
 
-use super::Value;
+use super::{Regex, Value};
 
 /// A checked expression.
 #[derive(Debug)]
@@ -117,7 +114,7 @@ pub(super) enum Unary {
     InSet(BTreeSet<Value>),
     Matches(Arc<Regex>),
     Under(String),
-    Glob(Arc<GlobMatcher>),
+    Glob(Arc<Regex>),
     Calendar(fn(DateTime) -> i16, TimeZone),
 }
 
@@ -161,28 +158,22 @@ impl Program {
                 Expr::And(both) => needed.extend([&both.0, &both.1]),
                 Expr::Compare(comparison, sides) => {
                     let (Expr::Read(read), Expr::Const(limit)) = &**sides else { continue };
+                    // Each bound is a value, and whether it lies just below it, at it or just above it.
                     let (floors, ceilings) = bounds.entry(&read.name).or_default();
                     match comparison {
-                        Comparison::Greater => floors.push(Bound::Excluded(limit)),
-                        Comparison::AtLeast => floors.push(Bound::Included(limit)),
-                        Comparison::Less => ceilings.push(Bound::Excluded(limit)),
-                        Comparison::AtMost => ceilings.push(Bound::Included(limit)),
-                        Comparison::Equal => {
-                            [floors, ceilings].into_iter().for_each(|side| side.push(Bound::Included(limit)))
-                        }
+                        Comparison::Greater => floors.push((limit, 1)),
+                        Comparison::AtLeast => floors.push((limit, 0)),
+                        Comparison::Less => ceilings.push((limit, -1)),
+                        Comparison::AtMost => ceilings.push((limit, 0)),
+                        Comparison::Equal => [floors, ceilings].into_iter().for_each(|side| side.push((limit, 0))),
                         Comparison::Unequal => {}
                     }
                 }
                 _ => {}
             }
         }
-        let exclude = |floor: &Bound<&Value>, ceiling: &Bound<&Value>| match (floor, ceiling) {
-            (Bound::Included(floor), Bound::Included(ceiling)) => floor > ceiling,
-            (Bound::Included(floor) | Bound::Excluded(floor), Bound::Included(ceiling) | Bound::Excluded(ceiling)) => {
-                floor >= ceiling
-            }
-            _ => false,
-        };
-        bounds.values().any(|(floors, ceilings)| floors.iter().any(|floor| ceilings.iter().any(|c| exclude(floor, c))))
+        let mut tightest =
+            bounds.values().filter_map(|(floors, ceilings)| floors.iter().max().zip(ceilings.iter().min()));
+        tightest.any(|(floor, ceiling)| floor > ceiling)
     }
 }

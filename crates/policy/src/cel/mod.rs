@@ -8,6 +8,7 @@ mod expr;
 mod names;
 mod parse;
 mod patterns;
+mod regex;
 mod types;
 mod value;
 
@@ -15,5 +16,6 @@ pub use check::{Scope, compile};
 pub use eval::{Evaluator, Fault};
 pub use expr::{Program, Read, Root};
 pub use patterns::Patterns;
+pub use regex::Regex;
 pub use types::{Member, Members, Text, Type};
 pub use value::{Entries, Value};

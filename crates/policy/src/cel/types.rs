@@ -55,6 +55,15 @@ impl Type {
         Self::Object(Arc::new(members.into_iter().map(|(name, ty)| (name.into(), Member::required(ty))).collect()))
     }
 
+    /// How many types it is made of.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::List(item) | Self::Map(item) => 1 + item.size(),
+            Self::Object(members) => 1 + members.values().map(|member| member.ty.size()).sum::<usize>(),
+            _ => 1,
+        }
+    }
+
     /// Whether a value of this type can stand where `wanted` is needed. Lists and maps fit whatever they hold.
     pub fn fits(&self, wanted: &Self) -> bool {
         *self == Self::Unknown
@@ -89,20 +98,27 @@ impl Type {
 
     /// The members of an object that is any one of these. Each comes with the name of its owner, for messages.
     pub fn members_of_any(objects: &[(String, &Members)]) -> Members {
-        let mut merged = Members::new();
+        let mut named = BTreeMap::<_, Vec<_>>::new();
         for (name, member) in objects.iter().flat_map(|(_, members)| members.iter()) {
-            let both = merged.entry(name.clone()).or_insert_with(|| member.clone());
-            let conflict = Self::Unreadable("its type differs between the actions that this covers");
-            both.ty = both.ty.either(&member.ty).unwrap_or(conflict);
-            both.optional = both.optional.take().or_else(|| member.optional.clone());
-            both.secret |= member.secret;
+            named.entry(name).or_default().push(member);
         }
-        for (name, member) in &mut merged {
-            if let Some((owner, _)) = objects.iter().find(|(_, members)| !members.contains_key(name)) {
-                member.optional = Some(format!("is not declared for {owner}").into());
-            }
+        let merge = |(name, all): (&Arc<str>, Vec<&Member>)| {
+            let lacking = objects.iter().find(|(_, members)| !members.contains_key(name));
+            let optional = lacking.map(|(owner, _)| format!("is not declared for {owner}").into());
+            let optional = optional.or_else(|| all.iter().find_map(|member| member.optional.clone()));
+            (name.clone(), Member { ty: Self::of_any(&all), optional, secret: all.iter().any(|member| member.secret) })
+        };
+        named.into_iter().map(merge).collect()
+    }
+
+    /// By halves, so that a union that grows is not copied once for each member.
+    fn of_any(members: &[&Member]) -> Self {
+        match members.split_at(members.len() / 2) {
+            ([], rest) => rest.first().map_or(Self::Unknown, |only| only.ty.clone()),
+            (left, right) => Self::of_any(left)
+                .either(&Self::of_any(right))
+                .unwrap_or(Self::Unreadable("its type differs between the actions that this covers")),
         }
-        merged
     }
 }
 

@@ -2,19 +2,19 @@
 
 use std::fmt;
 
-use assent_protocol::{Json, Number, Object, cut, names_a_credential, printable};
+use assent_protocol::{Json, Number, Object, cut, fold, names_a_credential, printable};
 use rust_decimal::Decimal;
 
 use super::{Field, Kind, Shape, emails, formats};
 use crate::cel::{Entries, Value};
-use crate::index::fold;
+use crate::steps::{BYTES_PER_STEP, Steps};
 
 const MOST_MISSING: usize = 100;
 
 /// A double holds no more, so longer fractions mean one thing to a tool with doubles and another to one with decimals.
 const MOST_DIGITS: usize = 17;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Faults<'w> {
     /// Of a past call: what its record does not have, named as there.
     withheld: &'w [String],
@@ -23,6 +23,8 @@ pub struct Faults<'w> {
     pub missing: Vec<String>,
     /// The first value that is wrong.
     pub invalid: Option<String>,
+    /// If they run out, nothing else here can be trusted.
+    pub steps: Steps,
 }
 
 #[derive(Clone, Copy)]
@@ -40,8 +42,8 @@ enum Step<'a> {
 }
 
 impl<'w> Faults<'w> {
-    pub fn without(withheld: &'w [String]) -> Self {
-        Self { withheld, ..Self::default() }
+    pub fn new(withheld: &'w [String], steps: Steps) -> Self {
+        Self { withheld, is_unsure: false, missing: Vec::new(), invalid: None, steps }
     }
 
     /// Checks `values` against all the shapes, and returns their parsed form. What is at fault is left out.
@@ -55,6 +57,10 @@ impl<'w> Faults<'w> {
 
     fn object(&mut self, at: &At, shapes: &[&Shape], values: &Object) -> Value {
         let mut parsed = Entries::new();
+        let declared: usize = shapes.iter().map(|shape| shape.fields.len()).sum();
+        if self.steps.spend(declared / 4 + shapes.len() * weight_of_keys(values)).is_err() {
+            return Value::Map(parsed.into());
+        }
         for (name, field) in shapes.iter().flat_map(|shape| &shape.fields) {
             let at = at.child(Step::Name(name));
             match values.get(&**name).filter(|value| **value != Json::Null) {
@@ -70,28 +76,22 @@ impl<'w> Faults<'w> {
                 None => self.missing.push(at.to_string()),
             }
         }
-        let mut undeclared = values
-            .iter()
-            .filter(|(name, _)| shapes.iter().all(|shape| !shape.fields.contains_key(name.as_str())))
-            .peekable();
-        if undeclared.peek().is_some() {
-            let closed = shapes.iter().any(|shape| shape.closed);
-            let declared = shapes.iter().flat_map(|shape| shape.fields.keys());
-            let folded: std::collections::HashSet<_> = declared.map(|name| fold(name)).collect();
-            for (name, value) in undeclared {
-                if folded.contains(&fold(name)) {
-                    self.refuse(&at.child(Step::Name(name)), "differs from a declared field only by letter case");
-                } else if closed {
-                    self.refuse(&at.child(Step::Name(name)), "is not declared");
-                } else if *value != Json::Null {
-                    parsed.insert(fold(name).into(), Value::Undeclared);
-                }
+        let is_undeclared = |name: &str| shapes.iter().all(|shape| !shape.fields.contains_key(name));
+        for (name, value) in values.iter().filter(|(name, _)| is_undeclared(name)) {
+            let folded = fold(name);
+            if shapes.iter().any(|shape| shape.like(&folded).next().is_some()) {
+                self.refuse(&at.child(Step::Name(name)), "differs from a declared field only by letter case");
+            } else if shapes.iter().any(|shape| shape.closed) {
+                self.refuse(&at.child(Step::Name(name)), "is not declared");
+            } else if *value != Json::Null {
+                parsed.insert(folded.into(), Value::Undeclared);
             }
         }
         Value::Map(parsed.into())
     }
 
     fn value(&mut self, at: &At, field: &Field, value: &Json) -> Option<Value> {
+        self.steps.spend(cost(&field.kind, value)).ok()?;
         let parsed = match (&field.kind, value) {
             (Kind::Object(shape), Json::Object(object)) => Ok(self.object(&at.entering(field), &[shape], object)),
             (Kind::List(item), Json::Array(items)) => {
@@ -109,7 +109,7 @@ impl<'w> Faults<'w> {
                 };
                 Ok(Value::Map(present.map(entry).collect::<Option<Entries>>()?.into()))
             }
-            _ => scalar(field, value),
+            _ => scalar(field, value, &mut self.steps),
         };
         parsed.map_err(|why| self.refuse(at, &why)).ok()
     }
@@ -132,14 +132,31 @@ impl<'w> Faults<'w> {
     }
 }
 
-fn scalar(field: &Field, value: &Json) -> Result<Value, String> {
+/// In steps, without the values inside it.
+fn cost(kind: &Kind, value: &Json) -> usize {
+    1 + match (kind, value) {
+        (Kind::Map(_), Json::Object(object)) => weight_of_keys(object),
+        (Kind::Any | Kind::List(_) | Kind::Map(_) | Kind::Object(_), _) => 0,
+        (Kind::Emails | Kind::Url, _) => 8 + value.size() / 4,
+        (Kind::Path { .. }, _) => value.size() / 8,
+        _ => value.size() / BYTES_PER_STEP,
+    }
+}
+
+fn weight_of_keys(object: &Object) -> usize {
+    object.keys().map(|key| 1 + key.len() / BYTES_PER_STEP).sum()
+}
+
+fn scalar(field: &Field, value: &Json, steps: &mut Steps) -> Result<Value, String> {
     match (&field.kind, value) {
         (Kind::Any | Kind::Faulty, _) => Ok(Value::Opaque),
         (Kind::Boolean, Json::Bool(flag)) => Ok(Value::Bool(*flag)),
         (Kind::String { max_length: Some(most), .. }, Json::String(text)) if text.chars().count() as u64 > *most => {
             Err(format!("is longer than {most} characters"))
         }
-        (Kind::String { pattern: Some(pattern), .. }, Json::String(text)) if !pattern.is_match(text) => {
+        (Kind::String { pattern: Some(pattern), .. }, Json::String(text))
+            if pattern.is_match(text, steps) != Ok(true) =>
+        {
             Err("does not match its pattern".into())
         }
         (Kind::String { .. }, Json::String(text)) => Ok(text.as_str().into()),

@@ -1,6 +1,7 @@
 //! Text formats. Whatever two common parsers would read differently is refused.
 
 use jiff::Timestamp;
+use percent_encoding::{percent_decode, percent_decode_str};
 use url::{Host, Url};
 
 use crate::cel::Value;
@@ -75,11 +76,11 @@ pub fn parse_url(text: &str) -> Result<Value, &'static str> {
     if is_disguised || !host.eq_ignore_ascii_case(written) || !host.chars().all(is_plain) || host.ends_with("..") {
         return Err("must spell its host plainly: in ASCII, unescaped, and an IP address in its usual form");
     }
-    let decoded = decode(path, |_| true);
+    let decoded = percent_decode_str(path).decode_utf8_lossy();
     if decoded.split(['/', '\\']).any(|segment| matches!(segment.split(';').next(), Some("." | ".."))) {
         return Err("has `.` or `..` in its path, which only some clients resolve");
     }
-    let path = decode(url.path(), |byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte));
+    let path = normalise(url.path());
     Ok(Value::record([
         ("scheme", url.scheme().into()),
         ("host", host.trim_end_matches('.').into()),
@@ -88,17 +89,18 @@ pub fn parse_url(text: &str) -> Result<Value, &'static str> {
     ]))
 }
 
-/// Undoes the percent escapes of the `wanted` bytes, and writes the others in upper case.
-fn decode(path: &str, wanted: impl Fn(u8) -> bool) -> String {
+/// As RFC 3986 compares paths: escapes of unreserved characters are undone, and the others are in upper case.
+fn normalise(path: &str) -> String {
     let mut parts = path.split('%');
-    let mut decoded = parts.next().unwrap_or_default().to_owned();
+    let mut normal = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let escape = part.split_at_checked(2).filter(|(hex, _)| hex.bytes().all(|digit| digit.is_ascii_hexdigit()));
-        decoded += &match escape.and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest))) {
-            Some((byte, rest)) if wanted(byte) => format!("{}{rest}", char::from(byte)),
-            Some((byte, rest)) => format!("%{byte:02X}{rest}"),
-            None => format!("%{part}"),
-        };
+        let (digits, rest) = part.split_at_checked(2).unwrap_or((part, ""));
+        match *percent_decode(format!("%{digits}").as_bytes()).collect::<Vec<_>>() {
+            [byte] if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => normal.push(byte.into()),
+            [_] => normal.extend(["%", &digits.to_ascii_uppercase()]),
+            _ => normal.extend(["%", digits]),
+        }
+        normal += rest;
     }
-    decoded
+    normal
 }

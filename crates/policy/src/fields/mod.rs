@@ -5,19 +5,17 @@ mod emails;
 mod formats;
 mod secrets;
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use assent_protocol::{Json, Object, fold, names_a_credential};
-use regex_automata::meta::Regex;
 use rust_decimal::Decimal;
 
 pub use check::{Faults, exact};
 pub use formats::{parse_timestamp, resolve_path};
 pub use secrets::{MASK, masks};
 
-use crate::cel::{Member, Members, Text, Type};
+use crate::cel::{Member, Members, Regex, Text, Type};
 
 /// The fields of an object.
 #[derive(Debug, Default)]
@@ -25,6 +23,10 @@ pub struct Shape {
     pub fields: BTreeMap<Arc<str>, Field>,
     /// Whether it refuses names that it does not declare.
     pub closed: bool,
+    /// The names that folding changes, by what it makes of them.
+    capitalised: BTreeMap<String, Vec<Arc<str>>>,
+    /// The greatest `secret:` among its fields, at any depth.
+    mark: Option<bool>,
 }
 
 #[derive(Debug)]
@@ -63,6 +65,25 @@ pub enum Kind {
 }
 
 impl Shape {
+    pub fn new(fields: BTreeMap<Arc<str>, Field>, closed: bool) -> Self {
+        let mut capitalised = BTreeMap::<_, Vec<_>>::new();
+        for name in fields.keys().filter(|name| *fold(name) != ***name) {
+            capitalised.entry(fold(name).into_owned()).or_default().push(name.clone());
+        }
+        Self { mark: fields.values().filter_map(Field::mark).max(), capitalised, fields, closed }
+    }
+
+    /// The fields whose names fold to this one.
+    fn like(&self, folded: &str) -> impl Iterator<Item = &Field> + use<'_> {
+        let others = self.capitalised.get(folded).into_iter().flatten().filter_map(|name| self.fields.get(name));
+        self.fields.get(folded).into_iter().chain(others)
+    }
+
+    /// How many fields it has, at every depth.
+    pub fn size(&self) -> usize {
+        self.fields.values().map(|field| field.kind.size()).sum()
+    }
+
     pub fn members(&self) -> Members {
         let member = |(name, field): (&Arc<str>, &Field)| {
             let optional = field.optional.then(|| "is optional".into());
@@ -74,11 +95,9 @@ impl Shape {
 
     /// Those of `values` that any of the shapes declares, at every depth. One in another letter case stays, to be refused.
     pub fn declared(shapes: &[&Self], values: &Object) -> Object {
-        let fields = || shapes.iter().flat_map(|shape| &shape.fields);
-        let folded = LazyCell::new(|| fields().map(|(name, field)| (fold(name), field)).collect::<BTreeMap<_, _>>());
         let keep = |(name, value): (&String, &Json)| {
             let field = shapes.iter().find_map(|shape| shape.fields.get(name.as_str()));
-            let field = field.or_else(|| folded.get(&*fold(name)).copied())?;
+            let field = field.or_else(|| shapes.iter().find_map(|shape| shape.like(&fold(name)).next()))?;
             Some((name.clone(), field.kind.declared(value)))
         };
         values.iter().filter_map(keep).collect()
@@ -90,6 +109,15 @@ impl Field {
 }
 
 impl Kind {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::List(item) | Self::Map(item) => 1 + item.kind.size(),
+            Self::Object(shape) => 1 + shape.size(),
+            Self::Enum(values) => 1 + values.len() / 4,
+            _ => 1,
+        }
+    }
+
     pub fn ty(&self) -> Type {
         const LOWERCASE: Type = Type::Text(Text::Lowercase);
         match self {

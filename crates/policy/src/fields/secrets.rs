@@ -1,24 +1,22 @@
 //! Finding secrets. This also runs on calls that are refused, so it cannot assume that values have their declared form.
 
-use assent_protocol::{Json, Object, names_a_credential};
+use assent_protocol::{Json, Object, fold, names_a_credential};
 
 use super::{Field, Kind, Shape};
-use crate::index::fold;
 
 pub const MASK: &str = "[secret]";
 
 /// For each of `values` that holds a secret: the same value with its secrets masked.
 pub fn masks(shapes: &[&Shape], values: &Object) -> Object {
-    let marked: Vec<_> = shapes.iter().copied().filter(|shape| shape.marks(&|_| true)).collect();
+    let marked: Vec<_> = shapes.iter().filter(|shape| shape.mark.is_some()).collect();
     // An argument that is refused as undeclared may be a secret one, misspelt.
     let strays_are_secret =
-        shapes.iter().any(|shape| shape.closed) && marked.iter().any(|shape| shape.marks(&|secret| secret));
+        shapes.iter().any(|shape| shape.closed) && marked.iter().any(|shape| shape.mark == Some(true));
     let mask = |(name, value): (&String, &Json)| {
         if strays_are_secret && shapes.iter().all(|shape| !shape.fields.contains_key(name.as_str())) {
             return Some((name.clone(), MASK.into()));
         }
-        let declared = marked.iter().flat_map(|shape| &shape.fields).filter(|(known, _)| fold(known) == fold(name));
-        let fields: Vec<_> = declared.map(|(_, field)| field).collect();
+        let fields: Vec<_> = marked.iter().flat_map(|shape| shape.like(&fold(name))).collect();
         Some((name.clone(), masked(name, &fields, value)?))
     };
     values.iter().filter_map(mask).collect()
@@ -31,7 +29,7 @@ fn masked(name: &str, fields: &[&Field], value: &Json) -> Option<Json> {
         !matches!(
             (&field.kind, value),
             (Kind::List(_), Json::Array(_)) | (Kind::Map(_) | Kind::Object(_), Json::Object(_))
-        ) && field.marks(&|secret| secret)
+        ) && field.mark() == Some(true)
     };
     if said.unwrap_or_else(|| names_a_credential(name)) || fields.iter().any(is_misshapen) {
         return (*value != Json::Null).then(|| MASK.into());
@@ -39,23 +37,25 @@ fn masked(name: &str, fields: &[&Field], value: &Json) -> Option<Json> {
     let items: Vec<_> = fields.iter().filter_map(|field| field.kind.item()).collect();
     match value {
         Json::Array(values) => {
-            let mut copy = None;
-            for (index, masked) in
-                values.iter().enumerate().filter_map(|(index, value)| Some((index, masked("", &items, value)?)))
-            {
-                *copy.get_or_insert_with(|| values.clone()).get_mut(index)? = masked;
-            }
-            copy.map(Json::Array)
+            let mask = |(index, value)| Some((index, masked("", &items, value)?));
+            let mut changed = values.iter().enumerate().filter_map(mask).peekable();
+            changed.peek()?;
+            let item = |(index, value): (usize, &Json)| {
+                changed.next_if(|(at, _)| *at == index).map_or_else(|| value.clone(), |(_, masked)| masked)
+            };
+            Some(Json::Array(values.iter().enumerate().map(item).collect()))
         }
         Json::Object(object) => {
             let shapes: Vec<_> = fields.iter().filter_map(|field| field.kind.shape()).collect();
-            let changed = match shapes.is_empty() {
+            let mut changed: Object = match shapes.is_empty() {
                 true => {
                     object.iter().filter_map(|(key, value)| Some((key.clone(), masked(key, &items, value)?))).collect()
                 }
                 false => masks(&shapes, object),
             };
-            (!changed.is_empty()).then(|| Json::Object(object.clone().into_iter().chain(changed).collect()))
+            changed.first_key_value()?;
+            object.iter().for_each(|(key, value)| _ = changed.entry(key.clone()).or_insert_with(|| value.clone()));
+            Some(Json::Object(changed))
         }
         Json::String(text) if said.is_none() => without_password(text).map(Json::String),
         _ => None,
@@ -71,18 +71,10 @@ fn without_password(text: &str) -> Option<String> {
     Some(format!("{scheme}://{}:{MASK}{host}", credentials.split_once(':')?.0))
 }
 
-impl Shape {
-    fn marks(&self, wanted: &dyn Fn(bool) -> bool) -> bool {
-        self.fields.values().any(|field| field.marks(wanted))
-    }
-}
-
 impl Field {
-    /// Whether this field, or one inside it, has a `secret:` of the `wanted` kind.
-    fn marks(&self, wanted: &dyn Fn(bool) -> bool) -> bool {
-        self.secret.is_some_and(wanted)
-            || self.kind.item().is_some_and(|item| item.marks(wanted))
-            || self.kind.shape().is_some_and(|shape| shape.marks(wanted))
+    /// The greatest `secret:` of this field and those inside it.
+    pub(super) fn mark(&self) -> Option<bool> {
+        self.secret.max(self.kind.item().and_then(Self::mark)).max(self.kind.shape().and_then(|shape| shape.mark))
     }
 }
 

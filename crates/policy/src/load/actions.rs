@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use assent_document::{Keys, Node};
 use assent_protocol::{Glob, quoted};
 
@@ -17,26 +19,34 @@ impl<'a> Loader<'a> {
             }
             let closed = Glob(pattern).is_plain() && !open.unwrap_or(keys.get("params").is_none());
             let declaration = Declaration {
+                pattern: pattern.into(),
                 order,
                 params: self.shape(keys.get("params"), closed),
                 facts: self.shape(keys.get("facts"), false),
                 risk: keys.get("risk").and_then(|risk| self.mapping(risk)),
             };
-            for (other_pattern, other) in self.policy.actions.overlapping(pattern) {
-                let Some(other) = &other.declaration else { continue };
-                self.agree(keys.get("params"), &declaration.params, &other.params, other_pattern);
-                self.agree(keys.get("facts"), &declaration.facts, &other.facts, other_pattern);
+            let size = declaration.params.size() + declaration.facts.size();
+            for other in self.declared_over(pattern).into_iter().take_while(|_| self.effort.spend(size)) {
+                self.agree(keys.get("params"), &declaration.params, &other.params, &other.pattern);
+                self.agree(keys.get("facts"), &declaration.facts, &other.facts, &other.pattern);
             }
-            if let Some(entry) = self.policy.actions.entry(pattern) {
-                entry.declaration = Some(declaration);
+            if self.effort.is_spent() {
+                return;
             }
+            let declaration = Arc::new(declaration);
+            self.file(&[pattern], false, |entry| entry.declaration = Some(declaration.clone()));
+            self.scopes.declare(&declaration);
         }
     }
 
     /// A field that two declarations give to one action has one type.
     fn agree(&self, node: Option<&Node>, shape: &Shape, other: &Shape, other_pattern: &str) {
         for (name, field) in &shape.fields {
-            if other.fields.get(name).is_some_and(|twin| twin.kind.ty() != field.kind.ty())
+            if other
+                .fields
+                .get(name)
+                .is_some_and(|twin| self.effort.spend(twin.kind.size()) && twin.kind.ty() != field.kind.ty())
+                && !self.report.is_full()
                 && let Some((key, _)) = node.and_then(|node| node.entry(name))
             {
                 let message = format!("{} has another type under {}", quoted(name), quoted(other_pattern));

@@ -5,6 +5,7 @@ use assent_protocol::{Json, quoted};
 use rust_decimal::Decimal;
 
 use super::{Loader, keys};
+use crate::cel::Regex;
 use crate::fields::{Field, Kind, Shape, resolve_path};
 
 /// Each type, and the keys that only it takes.
@@ -27,7 +28,7 @@ pub const TYPES: &[(&str, &[&str])] = &[
 impl Loader<'_> {
     pub(super) fn shape(&self, node: Option<&Node>, closed: bool) -> Shape {
         let entries = node.into_iter().flat_map(|node| node.entries(self.report));
-        Shape { fields: entries.map(|(name, _, field)| (name.into(), self.field(field))).collect(), closed }
+        Shape::new(entries.map(|(name, _, field)| (name.into(), self.field(field))).collect(), closed)
     }
 
     /// A faulty declaration still counts as one, so that the rules that read it add no errors of their own.
@@ -88,7 +89,7 @@ impl Loader<'_> {
     }
 
     /// A pattern with no anchor of its own has to match the whole value. An anchor holds for all its alternatives.
-    fn pattern(&self, node: &Node) -> Option<Arc<regex_automata::meta::Regex>> {
+    fn pattern(&self, node: &Node) -> Option<Arc<Regex>> {
         let pattern = node.text(self.report)?;
         let anchored = match (pattern.starts_with('^'), pattern.ends_with('$') && !pattern.ends_with("\\$")) {
             (true, false) => format!("^(?:{pattern})"),

@@ -45,7 +45,9 @@ impl<'a> Loader<'a> {
             _ if !Url::parse(text).is_ok_and(is_plain) || text.contains("/.well-known/") => {
                 ("this is not an issuer's URL", "write the `iss` of its tokens, such as https://login.example.com")
             }
-            _ if self.policy.issuers.iter().any(|other| other.url == text) => {
+            _ if self.effort.spend(self.policy.issuers.len())
+                && self.policy.issuers.iter().any(|other| other.url == text) =>
+            {
                 ("two issuers have this URL", "name it once, with a list of audiences")
             }
             _ => return Some(text.into()),

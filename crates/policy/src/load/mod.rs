@@ -1,6 +1,7 @@
 //! From a policy's text to a [`Policy`], with every fault reported at its place.
 
 mod actions;
+mod effort;
 mod fields;
 mod issuers;
 mod lints;
@@ -14,14 +15,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use assent_document::{Keys, Node, Report, parse};
-use assent_protocol::{Diagnostic, Limits, quoted};
+use assent_protocol::{Diagnostic, Limits, fold, quoted};
 
 use crate::cel::{Patterns, Text, Type};
-use crate::index::fold;
 use crate::policy::{Approvers, Fallback, Policy, System};
 use crate::risk::PACK;
 use crate::roles::{DEFAULT, RoleId};
 
+use effort::Effort;
 pub use fields::TYPES;
 
 /// The keys that each part of a policy takes.
@@ -108,6 +109,7 @@ fn read(source: &str, limits: &Limits) -> Loaded {
 struct Loader<'a> {
     report: &'a Report<'a>,
     limits: &'a Limits,
+    effort: Effort,
     patterns: Patterns,
     policy: Policy,
     scopes: scopes::Scopes,
@@ -123,6 +125,7 @@ impl<'a> Loader<'a> {
         Self {
             report,
             limits,
+            effort: Effort::for_errors(limits),
             patterns: Patterns::default(),
             policy: Policy::default(),
             scopes: scopes::Scopes::default(),
@@ -142,7 +145,7 @@ impl<'a> Loader<'a> {
         self.policy.fallback =
             top.get("fallback").and_then(|node| node.choice(report, "fallback", &fallbacks)).unwrap_or_default();
         let protected = top.get("protected").filter(|node| !node.is_null()).map(|node| node.names(report));
-        self.policy.protected = protected.into_iter().flatten().map(|(glob, _)| fold(glob).into_owned()).collect();
+        protected.into_iter().flatten().for_each(|(glob, _)| _ = self.policy.protected.entry(&fold(glob)));
         self.roles(&top);
         self.systems(&top);
         self.goals(&top);
@@ -178,6 +181,12 @@ impl<'a> Loader<'a> {
         // What is found in a policy with errors would mostly be echoes of them.
         if report.error_count() == 0 {
             self.check_spelling(&top);
+        }
+        if self.effort.is_spent() {
+            let message = "checking the policy's actions and globs against each other passes the limit of work";
+            report.error(0..0, message, "use fewer or narrower globs, or raise the limit of rules");
+        }
+        if report.error_count() == 0 {
             self.lint(&top);
         }
         self.policy
@@ -249,7 +258,7 @@ impl<'a> Loader<'a> {
             };
             self.policy.systems.insert(name.to_owned(), system);
             // So that the system's name in another case is refused, and does not slip past its roles.
-            self.policy.actions.entry(&format!("{name}.*"));
+            self.file(&[&format!("{name}.*")], false, |_| {});
         }
     }
 

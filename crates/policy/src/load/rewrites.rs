@@ -4,6 +4,7 @@ use assent_protocol::{Json, quoted};
 use super::{Loader, keys};
 use crate::fields::{Faults, Field, Kind, Shape};
 use crate::rewrite::{Change, Rewrite, mask};
+use crate::steps::Steps;
 
 const OPERATIONS: [&str; 5] = ["remove", "cap", "mask", "default", "set"];
 
@@ -11,7 +12,8 @@ impl<'a> Loader<'a> {
     pub(super) fn rewrites(&self, list: &'a Node, actions: &[&str]) -> Vec<Rewrite> {
         let cases = actions.iter().flat_map(|action| self.cases(action));
         let shapes: Vec<_> = cases.flat_map(|(_, declarations)| declarations).map(|one| &one.params).collect();
-        list.one_or_more(self.report).iter().filter_map(|node| self.rewrite(node, &shapes)).collect()
+        let nodes = list.one_or_more(self.report).iter().take_while(|_| self.effort.spend(shapes.len()));
+        nodes.filter_map(|node| self.rewrite(node, &shapes)).collect()
     }
 
     fn rewrite(&self, node: &'a Node, shapes: &[&Shape]) -> Option<Rewrite> {
@@ -41,8 +43,9 @@ impl<'a> Loader<'a> {
 
         let (mut path, fields) = self.find(name, target, shapes)?;
         for field in fields {
-            let mut faults = Faults::default();
+            let mut faults = Faults::new(&[], Steps::new(self.limits.steps));
             result.iter().for_each(|result| faults.check_one(name, field, result));
+            self.effort.spend(faults.steps.spent() as usize).then_some(())?;
             let (message, suggestion) = match (&change, faults.invalid.or(faults.missing.pop())) {
                 (Change::Remove | Change::Default(_), _) if !field.optional => (
                     format!("{} is required, so `{operation}` cannot apply to it", quoted(name)),

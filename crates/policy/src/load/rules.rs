@@ -14,7 +14,7 @@ impl<'a> Loader<'a> {
         let actions = self.actions_named(keys.require("action"));
         let effect = keys.require("effect").and_then(|effect| effect.word(self.report, "effect"));
 
-        let fields = self.fields_of(&actions);
+        let fields = self.fields_of(if keys.get("when").is_some() { &actions } else { &[] });
         let mut scope: Scope = self.scope(&fields);
         let rewrites = match effect {
             Some(Verdict::Rewrite) => {
@@ -43,6 +43,10 @@ impl<'a> Loader<'a> {
 
     pub(super) fn file(&mut self, actions: &[&str], in_pack: bool, add: impl Fn(&mut Entry)) {
         let index = if in_pack { &mut self.policy.pack } else { &mut self.policy.actions };
-        actions.iter().for_each(|action| index.entry(action).into_iter().for_each(&add));
+        for action in actions {
+            if self.effort.spend(index.spellings(action).pow(2)) {
+                index.entry(action).into_iter().for_each(&add);
+            }
+        }
     }
 }

@@ -1,12 +1,14 @@
 //! Which fields a rule or meter may read: those that its actions declare.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use assent_protocol::{Glob, quoted};
 
 use super::Loader;
 use crate::cel::{Members, Scope, Type};
 use crate::fields::Shape;
+use crate::index::Index;
 use crate::policy::Declaration;
 
 #[derive(Clone)]
@@ -15,26 +17,48 @@ pub struct Fields {
     pub facts: Type,
 }
 
-/// Most rules share their actions with others.
 #[derive(Default)]
-pub struct Scopes(HashMap<Vec<String>, Fields>);
+pub struct Scopes {
+    /// Most rules share their actions with others.
+    known: HashMap<Vec<String>, Fields>,
+    forwards: Index<Option<Arc<Declaration>>>,
+    /// With each pattern reversed, to find what shares an end with a glob.
+    backwards: Index<Option<Arc<Declaration>>>,
+}
+
+/// A declared action or glob, with all the declarations that apply to it.
+type Case<'s> = (&'s str, Vec<&'s Declaration>);
+
+/// The effort of reading one field's type, and of keeping it.
+const PER_FIELD_READ: usize = 4;
+const PER_FIELD_KEPT: usize = 32;
+
+impl Scopes {
+    pub fn declare(&mut self, declaration: &Arc<Declaration>) {
+        let entries =
+            [self.forwards.entry(&declaration.pattern), self.backwards.entry(&reversed(&declaration.pattern))];
+        entries.into_iter().flatten().for_each(|entry| *entry = Some(declaration.clone()));
+    }
+}
 
 impl Loader<'_> {
     pub(super) fn fields_of(&mut self, patterns: &[&str]) -> Fields {
         let key: Vec<_> = patterns.iter().map(|pattern| pattern.to_string()).collect();
-        if let Some(known) = self.scopes.0.get(&key) {
+        if let Some(known) = self.scopes.known.get(&key) {
             return known.clone();
         }
         let cases: Vec<_> = patterns.iter().flat_map(|pattern| self.cases(pattern)).collect();
         let merge = |part: fn(&Declaration) -> &Shape| {
-            let each: Vec<_> =
-                cases.iter().map(|(_, declarations)| together(declarations.iter().map(|one| part(one)))).collect();
+            let is_affordable = |shape: &&Shape| self.effort.spend(PER_FIELD_READ * shape.size());
+            let members = |(_, all): &Case| together(all.iter().map(|one| part(one)).take_while(is_affordable));
+            let each: Vec<_> = cases.iter().take_while(|_| self.effort.spend(PER_FIELD_READ)).map(members).collect();
             let named: Vec<_> = cases.iter().map(|(name, _)| quoted(name)).zip(&each).collect();
-            // With no action, there is an error already.
-            if named.is_empty() { Type::Unknown } else { Type::Object(Type::members_of_any(&named).into()) }
+            let merged = Type::Object(Type::members_of_any(&named).into());
+            // With no action, or no effort left, there is an error anyway.
+            if !named.is_empty() && self.effort.spend(PER_FIELD_KEPT * merged.size()) { merged } else { Type::Unknown }
         };
         let fields = Fields { params: merge(|one| &one.params), facts: merge(|one| &one.facts) };
-        self.scopes.0.insert(key, fields.clone());
+        self.scopes.known.insert(key, fields.clone());
         fields
     }
 
@@ -51,25 +75,36 @@ impl Loader<'_> {
         }
     }
 
-    /// Each declared action or glob that `pattern` reaches, with all the declarations that apply to it. An action
-    /// that nothing declares has no fields, so a rule that reads one denies it at run time.
-    pub(super) fn cases<'s>(&'s self, pattern: &'s str) -> Vec<(&'s str, Vec<&'s Declaration>)> {
-        let actions = &self.policy.actions;
-        let case = |name| {
-            (name, actions.find(name).matching.into_iter().filter_map(|entry| entry.declaration.as_ref()).collect())
+    /// Those that `pattern` reaches. An action that nothing declares has no fields, so a rule that reads one denies it
+    /// at run time.
+    pub(super) fn cases<'s>(&'s self, pattern: &'s str) -> Vec<Case<'s>> {
+        let applying =
+            |name| self.effort.find(&self.scopes.forwards, name).map(|found| found.matching).unwrap_or_default();
+        let reached = if Glob(pattern).is_plain() { Vec::new() } else { self.declared_over(pattern) };
+        let narrower = reached.into_iter().map(|one| &*one.pattern).filter(|name| !Glob(name).matches(pattern));
+        let wider = applying(pattern);
+        let case = |name, own: Vec<&'s Option<Arc<Declaration>>>| {
+            (name, own.iter().chain(&wider).filter_map(|one| one.as_deref()).collect())
         };
-        if Glob(pattern).is_plain() {
-            return vec![case(pattern)];
-        }
-        let reached = actions.overlapping(pattern).into_iter().filter(|(_, entry)| entry.declaration.is_some());
-        let narrower: Vec<_> = reached.filter(|(name, _)| !Glob(name).matches(pattern)).map(|(name, _)| name).collect();
-        let (_, wider): (_, Vec<_>) = case(pattern);
-        let with_wider = |name| {
-            let (name, own): (_, Vec<_>) = case(name);
-            (name, own.into_iter().chain(wider.iter().copied()).collect())
-        };
-        if narrower.is_empty() { vec![case(pattern)] } else { narrower.into_iter().map(with_wider).collect() }
+        let narrower = narrower.take_while(|_| self.effort.spend(PER_FIELD_READ + wider.len()));
+        let cases: Vec<_> = narrower.map(|name| case(name, applying(name))).collect();
+        if cases.is_empty() { vec![case(pattern, Vec::new())] } else { cases }
     }
+
+    /// The declarations that share an action with `pattern`, in the policy's order.
+    pub(super) fn declared_over(&self, pattern: &str) -> Vec<&Declaration> {
+        let found = match Glob(pattern).end().len() > Glob(pattern).start().len() {
+            true => self.effort.overlapping(&self.scopes.backwards, &reversed(pattern)),
+            false => self.effort.overlapping(&self.scopes.forwards, pattern),
+        };
+        let mut all: Vec<_> = found.into_iter().flatten().filter_map(Option::as_deref).collect();
+        all.sort_unstable_by_key(|declaration| declaration.order);
+        all
+    }
+}
+
+fn reversed(pattern: &str) -> String {
+    pattern.chars().rev().collect()
 }
 
 /// The fields of one action. One that any declaration requires is required.

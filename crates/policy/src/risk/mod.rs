@@ -9,6 +9,9 @@ use assent_protocol::{Annotations, BlastRadius, Call, Externality, Impact, Impac
 use name::Name;
 use selection::Selection;
 
+use crate::index::Index;
+use crate::steps::Steps;
+
 /// The built-in policy of `fallback: risk`.
 pub const PACK: &str = include_str!("pack.yaml");
 
@@ -26,18 +29,17 @@ pub struct Mapping {
 pub struct Knowledge<'a> {
     pub mapping: Option<Mapping>,
     pub trusts_annotations: bool,
-    /// Folded globs.
-    pub protected: &'a [String],
+    pub protected: &'a Index<()>,
 }
 
-pub fn assess(call: &Call, arguments: &Object, knowledge: &Knowledge) -> Impact {
+pub fn assess(call: &Call, arguments: &Object, knowledge: &Knowledge, steps: &mut Steps) -> Impact {
     let name = Name::read(&call.action);
     let (mapping, source) = match knowledge.mapping {
         Some(mapping) => (mapping, ImpactSource::Mapping),
         None => guess(name.verb(), call.annotations, knowledge.trusts_annotations),
     };
     let verb = mapping.verb;
-    let selection = Selection::of(call.resource.as_deref(), arguments, verb, &name, knowledge.protected);
+    let selection = Selection::of(call.resource.as_deref(), arguments, verb, &name, knowledge.protected, steps);
     let floor = (verb == Verb::Execute).then_some(BlastRadius::Systemic);
     // A change that names nothing may reach everything. Something new, or a message, is one thing.
     let unaimed = if matches!(verb, Verb::Create | Verb::Send) { BlastRadius::Single } else { BlastRadius::Broad };

@@ -2,11 +2,12 @@
 
 use std::sync::LazyLock;
 
-use assent_protocol::{BlastRadius, Glob, Json, Object, Verb};
+use assent_protocol::{BlastRadius, Glob, Json, Object, Verb, fold};
 
 use super::name::Name;
 use super::vocabulary::{Nouns, snake_case};
-use crate::index::fold;
+use crate::index::Index;
+use crate::steps::{BYTES_PER_STEP, Steps};
 
 const MOST_SCOPED: usize = 20;
 
@@ -29,7 +30,8 @@ static FILTERS: LazyLock<Nouns> = LazyLock::new(|| {
 pub struct Selection<'a> {
     verb: Verb,
     name: &'a Name,
-    protected_globs: &'a [String],
+    protected_globs: &'a Index<()>,
+    steps: &'a mut Steps,
     /// Several single ids, such as an owner, a repository and a number, name one thing together.
     has_single: bool,
     listed: usize,
@@ -44,13 +46,15 @@ impl<'a> Selection<'a> {
         arguments: &Object,
         verb: Verb,
         name: &'a Name,
-        protected_globs: &'a [String],
+        protected_globs: &'a Index<()>,
+        steps: &'a mut Steps,
     ) -> Self {
         let is_open_ended = name.words().any(|word| matches!(word, "all" | "everything"));
         let mut selection = Self {
             verb,
             name,
             protected_globs,
+            steps,
             has_single: false,
             listed: 0,
             has_empty: false,
@@ -118,12 +122,23 @@ impl<'a> Selection<'a> {
         }
     }
 
+    /// True also when the steps run out, which denies the call.
+    fn is_protected(&mut self, id: &str) -> bool {
+        if self.protected_globs.is_empty() {
+            return false;
+        }
+        let id = fold(id);
+        self.steps.spend(1 + self.protected_globs.lookups(&id) / 4).is_err()
+            || (self.protected_globs.candidates(&id))
+                .any(|glob| self.steps.spend(1 + id.len() / BYTES_PER_STEP).is_err() || Glob(glob).matches(&id))
+    }
+
     fn text(&mut self, text: &str) {
         let mut count = 0;
         for id in text.split([',', ';', '\n']).map(str::trim).filter(|id| !id.is_empty()) {
             count += 1;
             self.is_open_ended |= id.contains('*') || id.ends_with('%') || id.eq_ignore_ascii_case("all");
-            self.protected = self.protected || self.protected_globs.iter().any(|glob| Glob(glob).matches(&fold(id)));
+            self.protected = self.protected || self.is_protected(id);
         }
         match count {
             0 => self.has_empty = true,

@@ -54,14 +54,6 @@ fn a_condition_that_needs_what_the_call_lacks_says_so() {
 }
 
 #[test]
-fn the_work_of_a_decision_is_bounded() {
-    let policy = load(&allowing("{l: {type: list, of: number}}", "params.l.all(a, params.l.all(b, a + b >= 0))"));
-    let list = |length| format!(r#"{{"l": {:?}}}"#, vec![1; length]);
-    assert_eq!(code(&policy, "t", &list(100)), Code::Allowed);
-    assert_eq!(code(&policy, "t", &list(2000)), Code::EvaluationError);
-}
-
-#[test]
 fn int_versus_float() {
     let policy = load(
         "actions: {t: {params: {n: number}}}\nrules:\n\

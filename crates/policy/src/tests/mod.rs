@@ -8,6 +8,7 @@ mod properties;
 mod risk;
 mod spelling;
 mod users;
+mod work;
 
 use std::sync::Arc;
 

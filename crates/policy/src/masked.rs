@@ -1,0 +1,69 @@
+//! A call's values as they may be shown.
+
+use assent_protocol::{Json, Object};
+
+use crate::cel::Root;
+use crate::prepare::Prepared;
+
+/// Values, and masked copies of those among them that hold a secret.
+#[derive(Clone, Copy)]
+pub struct Masked<'a> {
+    pub values: &'a Object,
+    masks: &'a Object,
+}
+
+impl Prepared {
+    /// The arguments as they were sent.
+    pub fn parameters(&self) -> Masked<'_> {
+        Masked { values: &self.inputs.call.parameters, masks: &self.parameter_masks }
+    }
+
+    /// The arguments that were judged: as rewritten, if they were.
+    pub fn arguments(&self) -> Masked<'_> {
+        self.rewritten.as_ref().map_or(self.parameters(), |(masks, values)| Masked { values, masks })
+    }
+
+    /// The declared facts.
+    pub fn facts(&self) -> Masked<'_> {
+        Masked { values: &self.facts.1, masks: &self.facts.0 }
+    }
+
+    pub fn attributes(&self) -> Masked<'_> {
+        Masked { values: &self.inputs.agent.attributes, masks: &self.attribute_masks }
+    }
+
+    /// The user's claims that the policy names.
+    pub fn claims(&self) -> Masked<'_> {
+        Masked { values: &self.claims.values, masks: &self.claims.masks }
+    }
+
+    /// The values under a root that can hold secrets.
+    pub(crate) fn masked(&self, root: Root) -> Option<Masked<'_>> {
+        match root {
+            Root::Params => Some(self.arguments()),
+            Root::Facts => Some(self.facts()),
+            Root::AgentAttributes => Some(self.attributes()),
+            Root::User => Some(self.claims()),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Masked<'a> {
+    pub fn is_secret(&self, name: &str) -> bool {
+        self.masks.contains_key(name)
+    }
+
+    /// Each value, with its secrets masked.
+    pub fn iter(self) -> impl Iterator<Item = (&'a String, &'a Json)> {
+        self.values.iter().map(move |(name, value)| (name, self.masks.get(name).unwrap_or(value)))
+    }
+
+    pub fn to_object(self) -> Object {
+        self.iter().map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    pub(crate) fn mask_of(&self, name: &str) -> Option<&'a Json> {
+        self.masks.get(name)
+    }
+}
