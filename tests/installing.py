@@ -81,7 +81,7 @@ def test_cargo_installs_from_a_git_url(from_git, tmp_path):
 
 def test_cargo_installs_from_the_packaged_crates(clone, tmp_path):
     packages = tmp_path / "target"
-    crates = ["--workspace", "--exclude", "assent-python"]
+    crates = ["--workspace", "--exclude", "assent-python", "--exclude", "assent-fuzz"]
     sh("cargo", "package", "--locked", "--no-verify", *crates, "--target-dir", packages, cwd=clone)
     for package in packages.glob("package/*.crate"):
         with tarfile.open(package) as archive:

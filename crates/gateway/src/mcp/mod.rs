@@ -15,11 +15,13 @@ mod relay;
 mod reply;
 mod request;
 mod sessions;
-mod sse;
+pub mod sse;
 pub mod stdio;
 mod upstream;
 mod watch;
 
 pub use catalogue::{Tool, read_tools};
+pub use message::Message;
 pub use relay::Relay;
+pub use request::Request;
 pub use upstream::{Failure, Program, Remote, Target};
