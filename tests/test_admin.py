@@ -61,7 +61,9 @@ def test_a_policy_is_not_replaced_over_a_change_that_was_not_seen(tenant):
     assert [one["change"] for one in tenant.pages("/policy/versions", limit=2)] == ["restore 1", "upload", "upload"]
 
 
-@pytest.mark.parametrize("content", [b"", b"rules: [", REFUNDS.encode("utf-16"), b"rules: []\nrules: []", b"[]"])
+@pytest.mark.parametrize(
+    "content", [b"", b"null\n", b"rules: [", REFUNDS.encode("utf-16"), b"rules: []\nrules: []", b"[]"]
+)
 def test_what_is_no_policy_leaves_the_running_one(tenant, content):
     assert tenant.admin("PUT", "/policy", content=content).status_code in (400, 422)
     assert tenant.resolve("free.a")["policy_version"] == 1

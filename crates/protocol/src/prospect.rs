@@ -1,6 +1,8 @@
 //! What an agent can expect of a tool before it has arguments for it.
 
-use serde::{Deserialize, Serialize};
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
 
 use crate::{Annotations, Impact, Verdict};
 
@@ -9,6 +11,7 @@ use crate::{Annotations, Impact, Verdict};
 #[serde(deny_unknown_fields)]
 pub struct Offers {
     /// At most 10,000.
+    #[serde(deserialize_with = "objects")]
     pub actions: Vec<Offer>,
 }
 
@@ -18,7 +21,7 @@ pub struct Offers {
 #[serde(deny_unknown_fields)]
 pub struct Offer {
     pub action: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "object")]
     pub annotations: Annotations,
 }
 
@@ -39,4 +42,13 @@ pub struct Prospect {
     pub verdict: Option<Verdict>,
     /// Of a call on one thing.
     pub impact: Impact,
+}
+
+/// A derived reader would also take a list of the values.
+fn object<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    T::deserialize(Map::deserialize(deserializer)?).map_err(D::Error::custom)
+}
+
+fn objects<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    Vec::<Value>::deserialize(deserializer)?.into_iter().map(|item| object(item).map_err(D::Error::custom)).collect()
 }

@@ -12,9 +12,9 @@ pub trait Word: Copy + 'static {
 #[error("expected one of: {}", .0.join(", "))]
 pub struct UnknownWord(pub(crate) &'static [&'static str]);
 
-/// Variants are ordered as they are listed.
+/// Variants are ordered as they are listed. A word is a `tt`, as the OpenAPI derive cannot see into a `literal`.
 macro_rules! words {
-    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:tt),+ $(,)? }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]

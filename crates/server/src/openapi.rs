@@ -62,8 +62,13 @@ pub struct Calls {
 #[expect(dead_code, reason = "it describes what `Call::parse` reads")]
 pub enum Resource {
     Text(String),
-    Integer(i64),
+    Integer(i128),
 }
+
+/// A policy, or nothing before the first is stored. `assent policy schema` prints its whole schema.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes what `Policy::load` reads")]
+pub struct Policy(Option<BTreeMap<String, Value>>);
 
 /// Handlers name the roles that may call them, under `key`. Each becomes an alternative, for either header.
 pub fn complete(document: utoipa::openapi::OpenApi) -> Value {
@@ -77,6 +82,10 @@ pub fn complete(document: utoipa::openapi::OpenApi) -> Value {
         "description": "A problem, with a stable `code`.",
         "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
     });
+    let schemas = document.pointer("/components/schemas").and_then(Value::as_object).into_iter().flatten();
+    let may_be_empty =
+        schemas.filter(|(_, schema)| schema.get("properties").is_some() && schema.get("required").is_none());
+    let may_be_empty: Vec<_> = may_be_empty.map(|(name, _)| json!(format!("#/components/schemas/{name}"))).collect();
     for (path, item) in document.get_mut("paths").and_then(Value::as_object_mut).into_iter().flatten() {
         let Some(item) = item.as_object_mut() else { continue };
         for operation in item.values_mut().filter_map(Value::as_object_mut) {
@@ -84,6 +93,14 @@ pub fn complete(document: utoipa::openapi::OpenApi) -> Value {
             let alternatives =
                 roles.into_iter().flatten().flat_map(|role| [json!({"key": [role]}), json!({"bearer": [role]})]);
             operation.insert("security".into(), alternatives.collect());
+            // No body at all is an empty object.
+            if let Some(body) = operation.get_mut("requestBody")
+                && body
+                    .pointer("/content/application~1json/schema/$ref")
+                    .is_some_and(|name| may_be_empty.contains(name))
+            {
+                body.as_object_mut().map(|body| body.remove("required"));
+            }
             operation
                 .get_mut("responses")
                 .and_then(Value::as_object_mut)

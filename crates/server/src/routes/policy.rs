@@ -14,6 +14,7 @@ use crate::App;
 use crate::admission::Places;
 use crate::auth::Admin;
 use crate::body::{self, Id, Query};
+use crate::openapi::Policy;
 use crate::problem::{Failure, Result};
 
 pub fn routes() -> Routes {
@@ -27,7 +28,7 @@ pub fn routes() -> Routes {
 /// Read the live policy
 #[utoipa::path(
     get, path = "/tenants/{slug}/policy", security(("key" = ["admin"])),
-    responses((status = OK, description = "The text as it was written. Its version is the `ETag`.", body = String, content_type = "application/yaml"))
+    responses((status = OK, description = "The text as it was written. Its version is the `ETag`.", body = Policy, content_type = "application/yaml"))
 )]
 async fn get_policy(State(app): Shared, Admin(admin): Admin) -> Result<Response> {
     Ok(text(app.store.policy(&admin.tenant, None).await?))
@@ -37,7 +38,7 @@ async fn get_policy(State(app): Shared, Admin(admin): Admin) -> Result<Response>
 #[utoipa::path(
     put, path = "/tenants/{slug}/policy", security(("key" = ["admin"])),
     params(("If-Match" = Option<String>, Header, nullable = false, description = "The `ETag` of the version that this replaces.")),
-    request_body(content((String = "application/yaml"), (Object = "application/json"))),
+    request_body(content((Object = "application/yaml"), (Object = "application/json"))),
     responses((status = OK, description = "It is live on every replica. A policy with errors is a 422 that lists them.", body = Published))
 )]
 async fn put_policy(State(app): Shared, Admin(admin): Admin, headers: HeaderMap, body: Body) -> Result<Response> {
@@ -61,7 +62,7 @@ async fn list_versions(
 /// Read one version
 #[utoipa::path(
     get, path = "/tenants/{slug}/policy/versions/{id}", security(("key" = ["admin"])),
-    responses((status = OK, description = "The text as it was written.", body = String, content_type = "application/yaml"))
+    responses((status = OK, description = "The text as it was written.", body = Policy, content_type = "application/yaml"))
 )]
 async fn get_version(State(app): Shared, Admin(admin): Admin, Id(version): Id<i32>) -> Result<Response> {
     Ok(text(app.store.policy(&admin.tenant, Some(version)).await?))
@@ -104,8 +105,8 @@ pub async fn source<'a>(app: &'a App, admin: &Staff, body: Body) -> Result<(Stri
             format!("The policy is not UTF-8 text, from byte {}.", error.utf8_error().valid_up_to()),
         )
     })?;
-    // An unset shell variable or a wrong file name must not take a tenant's rules away.
-    if source.trim().is_empty() {
+    // An unset shell variable, a wrong file name or a key that `jq` did not find must not take a tenant's rules away.
+    if matches!(source.trim(), "" | "null") {
         return Err(Refusal::Invalid
             .because("invalid_policy", "The body is empty. To deny everything, send `rules: []`.")
             .into());

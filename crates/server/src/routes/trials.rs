@@ -14,6 +14,7 @@ use super::policy::{source, text};
 use super::{Routes, Shared};
 use crate::auth::Admin;
 use crate::body::{Input, Query};
+use crate::openapi::Policy;
 use crate::problem::Result;
 
 pub fn routes() -> Routes {
@@ -43,7 +44,7 @@ struct Promotion {
 /// Replay up to the newest 100,000 records under another policy
 #[utoipa::path(
     post, path = "/tenants/{slug}/policy/backtest", security(("key" = ["admin"])), params(Since),
-    request_body(content((String = "application/yaml"), (Object = "application/json"))),
+    request_body(content((Object = "application/yaml"), (Object = "application/json"))),
     responses((status = OK, description = "The verdicts that would change.", body = Backtest))
 )]
 async fn backtest(
@@ -59,7 +60,7 @@ async fn backtest(
 /// Read the shadow policy
 #[utoipa::path(
     get, path = "/tenants/{slug}/policy/shadow", security(("key" = ["admin"])),
-    responses((status = OK, description = "The text as it was written.", body = String, content_type = "application/yaml"))
+    responses((status = OK, description = "The text as it was written.", body = Policy, content_type = "application/yaml"))
 )]
 async fn get_shadow(State(app): Shared, Admin(admin): Admin) -> Result<Response> {
     let (version, _, source) = app.store.shadow(admin.tenant.id).await?;
@@ -69,7 +70,7 @@ async fn get_shadow(State(app): Shared, Admin(admin): Admin) -> Result<Response>
 /// Run a policy beside the live one
 #[utoipa::path(
     put, path = "/tenants/{slug}/policy/shadow", security(("key" = ["admin"])),
-    request_body(content((String = "application/yaml"), (Object = "application/json"))),
+    request_body(content((Object = "application/yaml"), (Object = "application/json"))),
     responses((status = OK, description = "Its version among shadows.", body = Published))
 )]
 async fn set_shadow(State(app): Shared, Admin(admin): Admin, body: Body) -> Result<Json<Published>> {
