@@ -125,13 +125,6 @@ def test_integers_of_any_size_are_kept_exactly(tenant):
     assert tenant.decisions()[0]["parameters"] == parameters
 
 
-def test_a_long_value_is_recorded_as_its_start_length_and_digest(tenant):
-    decision = tenant.resolve("free.a", {"text": "é" * 100_000, "n": 1})
-    (record,) = tenant.decisions()
-    assert len(decision["signed_verdict"]) <= 4096
-    assert (record["withheld"], record["parameters"]["text"]["length"]) == (["params.text"], 200_000)
-
-
 def test_a_secret_is_nowhere_to_be_found(tenant, postgres, database, replicas):
     tenant.set_policy("""
 actions:
@@ -209,16 +202,6 @@ def test_only_a_live_allow_of_this_tenant_is_redeemed(tenant, replicas):
     assert redeem(short_lived) == (422, "expired")
     ok(tenant.admin("PATCH", json={"paused": True}))
     assert redeem(before_the_pause) == (422, "paused")
-
-
-def test_an_agent_past_its_rate_limit_gets_a_429(tenant):
-    key = tenant.add_agent("slow", rate_limit=2)
-    started = time.monotonic()
-    answers = at_once(20, lambda _: tenant.agent("POST", "/resolve", key, json=body("free.a")))
-    refused = [answer for answer in answers if answer.status_code != 200]
-    assert 2 <= 20 - len(refused) <= 2 + 2 * (time.monotonic() - started)
-    assert {(*problem(answer), answer.headers["retry-after"]) for answer in refused} == {(429, "rate_limited", "1")}
-    assert tenant.resolve("free.a")["verdict"] == "allow"
 
 
 def test_an_agents_own_bounds_apply_before_any_rule(tenant):

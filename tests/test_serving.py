@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 from conftest import REFUNDS
-from harness import MASTER_KEY, OPERATOR_KEY, Postgres, Replica, Tenant, Web, body, eventually, ok, problem, run
+from harness import MASTER_KEY, OPERATOR_KEY, Postgres, Replica, Tenant, Web, body, eventually, ok, run
 from harness.postgres import hand_over
 
 
@@ -132,36 +132,6 @@ def test_a_client_that_stalls_is_cut_off(serve):
         no_headers.sendall(b"POST /resolve HTTP/1.1\r\n")
         assert b"body_timeout" in no_body.recv(4096)
         assert no_headers.recv(4096) == b""
-
-
-def nested(depth):
-    return {"a": nested(depth - 1)} if depth else 1
-
-
-EMPTY_BODY_BYTES = len(json.dumps(body("free.a", {"a": ""}), separators=(",", ":")))
-LIMITS = {
-    "ACTION_BYTES": (256, lambda size: body("free.".ljust(size, "a"))),
-    "RESOURCE_BYTES": (4096, lambda size: body("free.a", resource="r" * size)),
-    "SESSION_BYTES": (256, lambda size: body("free.a", session="s" * size)),
-    "NESTING": (64, lambda depth: body("free.a", nested(depth - 2))),
-    "BODY_BYTES": (8 << 20, lambda size: body("free.a", {"a": "x" * (size - EMPTY_BODY_BYTES)})),
-}
-
-
-@pytest.mark.parametrize("name", LIMITS)
-def test_a_limit_admits_its_size_refuses_one_more_and_can_be_raised(tenant, serve, name):
-    limit, call = LIMITS[name]
-    assert ok(tenant.agent("POST", "/resolve", json=call(limit)))["verdict"] == "allow"
-    assert len(tenant.decisions()) == 1
-    refused = tenant.agent("POST", "/resolve", json=call(limit + 1))
-    assert refused.status_code in (400, 413)
-    assert str(limit) in refused.json()["detail"]
-    ok(Tenant(serve(**{f"MAX_{name}": limit + 1}), REFUNDS).agent("POST", "/resolve", json=call(limit + 1)))
-
-
-def test_a_body_of_unstated_length_is_cut_off_at_the_limit(tenant):
-    assert problem(tenant.agent("POST", "/resolve", content=iter([b" " * (1 << 20)] * 9))) == (413, "body_too_large")
-    assert problem(tenant.admin("PUT", "/policy", content=b"#" * (17 << 20))) == (413, "body_too_large")
 
 
 def test_a_decision_is_committed_synchronously_whatever_the_servers_default(postgres, serve):

@@ -97,7 +97,8 @@ rules:
     ))?;
     if ["action", "risk"].iter().any(|name| condition.contains(name)) {
         // These differ among the three calls.
-        return Some(drop(judge(&policy, call("if", ARGUMENTS))));
+        judge(&policy, call("if", ARGUMENTS));
+        return Some(());
     }
     let codes = ["if", "else", "unless"].map(|action| judge(&policy, call(action, ARGUMENTS)).code);
     match codes {

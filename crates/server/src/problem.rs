@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use assent_protocol::{CallError, JsonError, Problem};
 use assent_store::{Error, Refusal};
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 
@@ -126,6 +126,10 @@ impl IntoResponse for Failure {
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
                 Some((RETRY_AFTER, HeaderValue::from_static("1")))
+            }
+            // The rest of the body is never read, so a client must not send its next request after it.
+            StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT => {
+                Some((CONNECTION, HeaderValue::from_static("close")))
             }
             _ => None,
         });
