@@ -1,4 +1,4 @@
-"""What each interface costs, on usual input and on large. Sections are as in compare.py."""
+"""What each interface costs, on usual input and on large. Each section has its place in docs/speed.md."""
 
 import contextlib
 import functools

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import statistics
 import subprocess
 import tempfile
@@ -15,6 +14,7 @@ import httpx
 import jwt
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from harness import Postgres, Replica, Tenant, body, eventually, free_port, ok
+from harness.process import peak_memory
 
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 CHECKED = 300
@@ -29,10 +29,22 @@ def on_the_servers_core():
         os.sched_setaffinity(0, {LOAD_CORE})
 
 
-def peak_memory(pid):
-    """In MiB. A process that has just ended has none."""
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(peak[1]) / 1024 if peak else 0
+def cpu_seconds(pids):
+    """So far, of these processes and of their children that have ended."""
+    ticks = 0
+    for pid in pids:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def wrk(url, requests, seconds, connections, fresh_from=None):
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.writelines(f"{key}\t{one if isinstance(one, str) else json.dumps(one)}\n" for key, one in requests)
+        file.flush()
+        script, fresh = Path(__file__).with_name("requests.lua"), [] if fresh_from is None else [str(fresh_from)]
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", "-s", script, url, "--"]
+        return json.loads(subprocess.check_output([*command, file.name, *fresh], text=True).splitlines()[-1])
 
 
 class Figures(NamedTuple):
@@ -40,29 +52,18 @@ class Figures(NamedTuple):
     """Microseconds per decision."""
     p50: float
     p99: float
+    rate: float
 
 
 class Server(contextlib.ExitStack):
     """Subclasses have `url`, `pids()`, and `requests`: pairs of a key and a body."""
 
     def load(self, seconds, connections=64, fresh_from=None):
-        with tempfile.NamedTemporaryFile("w") as file:
-            file.writelines(f"{key}\t{json.dumps(content)}\n" for key, content in self.requests)
-            file.flush()
-            script, fresh = Path(__file__).with_name("requests.lua"), [] if fresh_from is None else [str(fresh_from)]
-            command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", "-s", script, self.url, "--"]
-            before = self.cpu()
-            result = json.loads(subprocess.check_output([*command, file.name, *fresh], text=True).splitlines()[-1])
+        before = cpu_seconds(self.pids())
+        result = wrk(self.url, self.requests, seconds, connections, fresh_from)
         assert result["errors"] == 0, result
-        return Figures((self.cpu() - before) * 1e6 / result["requests"], result["p50"] / 1000, result["p99"] / 1000)
-
-    def cpu(self):
-        """Seconds so far, of every process and of those that have ended."""
-        ticks = 0
-        for pid in self.pids():
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
-        return ticks / os.sysconf("SC_CLK_TCK")
+        cpu, count = cpu_seconds(self.pids()) - before, result["requests"]
+        return Figures(cpu * 1e6 / count, result["p50"] / 1000, result["p99"] / 1000, count / seconds)
 
     def memory(self):
         return peak_memory(self.pids()[0])
@@ -82,6 +83,7 @@ class Assent(Server):
         with on_the_servers_core():
             self.postgres = self.enter_context(Postgres())
             self.replica = self.enter_context(Replica(self.postgres.url("postgres"), **settings))
+        self.reach_steady_state()
         self.url, self.policy, keys = f"{self.replica.url}/resolve", workload.policy() + more, {}
         self.tenants = [Tenant(self.replica) for _ in range(tenants)]
         for tenant in self.tenants:
@@ -99,6 +101,12 @@ class Assent(Server):
         for call, (key, content) in zip(workload.calls[: max(CHECKED, 4 * tenants)], self.requests, strict=False):
             decision = ok(self.replica.request("POST", "/resolve", key, json=content))
             assert (decision["verdict"] == "allow") == workload.allows(call), decision
+
+    def reach_steady_state(self):
+        """A new Postgres creates each file of its write-ahead log. One that has run for a while reuses them."""
+        for _ in range(40):
+            self.postgres.sql("postgres", "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()")
+        self.postgres.sql("postgres", "CHECKPOINT")
 
     def pids(self):
         return [self.replica.process.pid, *self.postgres.pids()]

@@ -15,3 +15,8 @@ def median_seconds(work, rounds, pause=0):
 
 def against(ours, theirs, unit="µs", digits=0):
     return f"{ours:.{digits}f} against {theirs:.{digits}f} {unit}: {ours / theirs:.2f}×"
+
+
+def at_most(ratio, ours, theirs, *form):
+    """The figure, and its target."""
+    return against(ours, theirs, *form), f"{ratio}×{': missed' if ours / theirs > ratio else ''}"

@@ -16,6 +16,9 @@ use crate::App;
 use crate::admission::{Places, Room};
 use crate::problem::{Failure, Result};
 
+/// A longer body is read in its sender's turns.
+const SMALL: usize = 64 << 10;
+
 /// A JSON object. No body at all is an empty one.
 pub struct Input<T>(pub T);
 pub struct Query<T>(pub T);
@@ -45,7 +48,12 @@ pub async fn read(app: &App, sender: TenantId, body: Body, limit: usize) -> Resu
             bytes.reserve(length - bytes.len());
             let Some(frame) = body.frame().await else { return Ok(bytes) };
             let frame = frame.map_err(|_| Failure::bad_request("invalid_request", "The body was cut short."))?;
-            bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            let data = frame.into_data().unwrap_or_default();
+            if length <= SMALL {
+                bytes.extend_from_slice(&data);
+            } else {
+                app.store.turns(sender).take(|| bytes.extend_from_slice(&data)).await;
+            }
         }
     };
     let bytes = tokio::time::timeout(app.config.body_timeout, all).await.map_err(|_| {

@@ -1,6 +1,6 @@
 //! What every request goes through: its id, its prefix, its log line and its metrics.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
@@ -17,6 +17,9 @@ const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// Every route is also served here, where existing interceptors call it.
 const PREFIX: &str = "/knowledge/v1";
 
+/// About what reading a request and refusing it takes.
+const REFUSAL: Duration = Duration::from_micros(40);
+
 pub async fn answer(app: &App, mut router: Router, mut request: Request<Incoming>) -> Response {
     let (started, method, id) = (Instant::now(), request.method().clone(), request_id(&request));
     if let Some(bare) = without_prefix(request.uri()) {
@@ -24,6 +27,9 @@ pub async fn answer(app: &App, mut router: Router, mut request: Request<Incoming
     }
     let uri = request.uri().clone();
     let Ok(mut response) = router.call(request).await;
+    if matches!(response.status().as_u16(), 401 | 429 | 503) {
+        app.refusing.take_about(REFUSAL).await;
+    }
 
     let (status, took, path) = (response.status().as_u16(), started.elapsed(), uri.path());
     app.metrics.answered(status, (path == "/resolve").then_some(took));

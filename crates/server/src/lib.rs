@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use assent_protocol::Limits;
-use assent_store::{KeyDigest, Store, Tenant};
+use assent_store::{KeyDigest, Store, Tenant, Turns};
 pub use console::link_url;
 use tokio::net::TcpListener;
 pub use tokio_util::sync::CancellationToken;
@@ -47,6 +47,8 @@ struct App {
     identities: identity::Identities,
     metrics: metrics::Metrics,
     outbound: outbound::Outbound,
+    /// Turning requests away takes turns like one more tenant, so that a flood gains nothing by being refused.
+    refusing: Turns,
     waiting: waiting::Waiting,
     stopping: CancellationToken,
 }
@@ -58,6 +60,7 @@ pub async fn serve(listener: TcpListener, store: Store, config: Config, stopping
         identities: identity::Identities::default(),
         metrics: metrics::Metrics::new(),
         outbound: outbound::Outbound::new(config.allow_private_urls),
+        refusing: Turns::default(),
         waiting: waiting::Waiting::default(),
         config,
         store,

@@ -1,6 +1,7 @@
 //! Connections. `axum::serve` sets no time limit on headers, so hyper is driven directly.
 
 use std::convert::Infallible;
+use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -60,5 +61,16 @@ async fn converse(mut stream: TcpStream, router: Router, app: Arc<App>) {
         }
     }
     // Closing with a refused body unread would reset the connection, and the client would never see why.
-    timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await.ok();
+    timeout(LINGER, drain(&stream, &app)).await.ok();
+}
+
+async fn drain(stream: &TcpStream, app: &App) -> io::Result<()> {
+    loop {
+        stream.readable().await?;
+        match app.refusing.take(|| stream.try_read(&mut [0; 64 << 10])).await {
+            Ok(0) => return Ok(()),
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+            _ => {}
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
@@ -36,6 +36,11 @@ impl Turns {
         let (started, done) = (Instant::now(), work());
         self.spent.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
         done
+    }
+
+    /// For work that is done elsewhere, and takes about so long.
+    pub async fn take_about(&self, cost: Duration) {
+        self.take(|| self.spent.fetch_add(cost.as_nanos() as u64, Relaxed)).await;
     }
 
     /// For work that grows with `bytes`. If they are many, it gets a thread of its own, and a tenant has one.
