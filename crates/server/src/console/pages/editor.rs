@@ -70,7 +70,7 @@ async fn resume(State(app): Shared, Admin(admin): Admin, visit: Visit) -> Result
 
 async fn try_call(State(app): Shared, Admin(admin): Admin, visit: Visit) -> Result<Response> {
     let draft = Draft::of(&visit)?;
-    let (policy, warnings) = match draft.load(&app).await {
+    let (policy, warnings) = match draft.load(&app, &admin).await {
         Ok(loaded) => loaded,
         Err(failure) => return refuse(&app, &admin, &visit, &draft, failure).await,
     };
@@ -102,9 +102,8 @@ impl Draft {
     }
 
     /// The policy and its warnings.
-    pub async fn load(&self, app: &App) -> Result<(Policy, Vec<Diagnostic>)> {
-        let (source, limits) = (self.text()?, app.config.limits);
-        Ok(aside(move || Policy::load(&source, &limits)).await?.map_err(Error::InvalidPolicy)?)
+    pub async fn load(&self, app: &App, admin: &Staff) -> Result<(Policy, Vec<Diagnostic>)> {
+        Ok(app.store.load_policy(admin.tenant.id, self.text()?).await?)
     }
 }
 

@@ -36,7 +36,7 @@ async fn review(State(app): Shared, Admin(admin): Admin, visit: Visit) -> Result
     }
     let most = if visit.form.filled("further").is_some() { MOST_REPLAYED } else { REPLAYED_AT_FIRST };
     let source = draft.source.clone();
-    let (loaded, changes) = tokio::join!(draft.load(&app), aside(move || diff(&live, &source)));
+    let (loaded, changes) = tokio::join!(draft.load(&app, &admin), aside(move || diff(&live, &source)));
     let (candidate, warnings) = match loaded {
         Ok(loaded) => loaded,
         Err(failure) => return editor::refuse(&app, &admin, &visit, &draft, failure).await,
