@@ -137,6 +137,11 @@ def filled(start, item, end):
     return start + item * ((8 * MIB - len(start + end)) // len(item)) + end
 
 
+def interleaved():
+    facts, scope = ({f"{n:x}{end}": 0 for n in range(300_000)} for end in "ab")
+    return json.dumps(body("t", {"v": 0}, resource="r", facts=facts, scope=scope))
+
+
 def noise():
     return "".join(random.Random(1).choices("ab", k=MIB - 100))
 
@@ -145,6 +150,9 @@ OPTIONAL = ", ".join(f"f{n}: {{type: any, optional: true, secret: false}}" for n
 COSTLY = {
     "zeros": (allowing("any"), lambda: filled("[", "0,", "0]"), "allowed", 400),
     "keys": (allowing("any"), lambda: filled("[", '{"a":0,"b":0,"c":0,"d":0,"e":0,"f":0},', "0]"), "allowed", 400),
+    "small objects": (allowing("any"), lambda: filled("[", '{"":{"":{"":{"":0}}}},', "0]"), "allowed", 400),
+    "small lists": (allowing("any"), lambda: filled("[", "[[[[[[0]]]]]],", "0]"), "allowed", 400),
+    "scope and facts": (allowing("any"), interleaved, "allowed", 200),
     "escapes": (allowing("string"), lambda: filled('"', r"\u0000", '"'), "allowed", 150),
     "digits": (allowing("any"), lambda: filled("[", "1" * 4000 + ",", "0]"), "allowed", 150),
     "a deep secret": (

@@ -74,7 +74,7 @@ pub fn load(source: &str) -> Option<Arc<Policy>> {
 fn check_edits(source: &str) {
     let rules = rules_of(source);
     let Some(Json::Object(rule)) = rules.last() else { return };
-    let Some(id) = rule["id"].as_str() else { return };
+    let Some(id) = rule.get("id").and_then(Json::as_str) else { return };
     if let Ok(same) = Edit::Replace(id.into(), rule.clone()).apply(source) {
         assert_eq!(rules_of(&same), rules);
     }

@@ -65,9 +65,9 @@ impl Issuer {
         }
         let masks = masks(&[&self.claims], &values);
         if let Some(claim) = &self.roles {
-            values.entry(claim.clone()).or_insert_with(|| Json::Array(self.roles_of(user).map(Json::from).collect()));
+            values.fill_in(claim, Json::Array(self.roles_of(user).map(Json::from).collect()));
         }
-        self.named().for_each(|name| _ = values.entry(name.into()).or_insert(Json::Null));
+        self.named().for_each(|name| values.fill_in(name, Json::Null));
         (value, Claims { values, masks })
     }
 }

@@ -129,12 +129,10 @@ impl Call {
     }
 
     fn add_facts(&mut self, scope: Object) -> Result<(), CallError> {
-        for (name, value) in scope {
-            if self.facts.contains_key(&name) {
-                return shape(format!("{} is in both `scope` and `facts`", quoted(&name)));
-            }
-            self.facts.insert(name, value);
+        if let Some(name) = scope.keys().find(|name| self.facts.contains_key(name)) {
+            return shape(format!("{} is in both `scope` and `facts`", quoted(name)));
         }
+        self.facts.extend(scope);
         Ok(())
     }
 }
@@ -228,9 +226,10 @@ impl Keys {
     }
 }
 
-fn only_value(mut scope: Object) -> Result<Option<Json>, CallError> {
-    match scope.pop_first() {
-        Some(_) if !scope.is_empty() => {
+fn only_value(scope: Object) -> Result<Option<Json>, CallError> {
+    let has_several = scope.len() > 1;
+    match scope.into_iter().next() {
+        Some(_) if has_several => {
             shape("`scope` has several entries, so the resource is unclear: name it in `resource`".into())
         }
         Some((name, _)) if names_a_credential(&name) => shape(format!(

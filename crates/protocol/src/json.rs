@@ -1,15 +1,12 @@
 //! JSON that every reader takes the same way: no repeated keys, bounded nesting, and integers of any size.
 
-use std::collections::{BTreeMap, btree_map::Entry};
 use std::fmt;
 
 use jiter::{Jiter, JiterError, Peek};
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::value::RawValue;
 
-use crate::{Limits, Number, quoted};
-
-pub type Object = BTreeMap<String, Json>;
+use crate::{Limits, Number, Object, quoted};
 
 /// Equality is that of bindings: `40` equals `40.0` and not `"40"`, and the order of keys is irrelevant.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -170,23 +167,20 @@ impl Reader<'_> {
             items.push(self.value(peek, depth)?);
             next = self.jiter.array_step()?;
         }
+        items.shrink_to_fit();
         Ok(Json::Array(items))
     }
 
     fn object(&mut self, depth: usize) -> Result<Json, Stop> {
-        let mut object = Object::new();
+        let mut entries = Vec::new();
         let mut next = self.jiter.known_object()?.map(str::to_owned);
         while let Some(key) = next {
-            match object.entry(key) {
-                Entry::Occupied(taken) => return Err(Stop::Refused(JsonError::DuplicateKey(taken.key().clone()))),
-                Entry::Vacant(free) => {
-                    let peek = self.jiter.peek()?;
-                    free.insert(self.value(peek, depth)?);
-                }
-            }
+            let peek = self.jiter.peek()?;
+            entries.push((key, self.value(peek, depth)?));
             next = self.jiter.next_key()?.map(str::to_owned);
         }
-        Ok(Json::Object(object))
+        entries.shrink_to_fit();
+        Object::of_distinct(entries).map(Json::Object).map_err(|key| Stop::Refused(JsonError::DuplicateKey(key)))
     }
 }
 

@@ -15,6 +15,7 @@ mod json;
 mod limits;
 mod log;
 mod number;
+mod object;
 mod problem;
 mod prospect;
 mod record;
@@ -31,10 +32,11 @@ pub use decision::{
 pub use duration::parse_duration;
 pub use glob::Glob;
 pub use impact::{BlastRadius, Externality, Impact, ImpactSource, Reversibility, Verb};
-pub use json::{Json, JsonError, Object, object_size};
+pub use json::{Json, JsonError, object_size};
 pub use limits::Limits;
 pub use log::{EntriesQuery, LogState, Proof, Prune};
 pub use number::Number;
+pub use object::Object;
 pub use problem::{Diagnostic, Problem, Severity};
 pub use prospect::{Offer, Offers, Prospect, Prospects};
 pub use record::{

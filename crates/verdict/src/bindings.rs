@@ -96,10 +96,12 @@ fn add(group: &mut Object, binding: &str, one: Option<&str>, value: Json) -> Res
         (None, Json::Object(all)) => all,
         (None, other) => return wrong(format!("the binding `{binding}` must be an object, not {}", other.kind())),
     };
-    for (name, value) in values {
-        if group.insert(name, value).is_some() {
-            return wrong(format!("{} is bound twice", quoted(binding)));
-        }
+    if values.keys().any(|name| group.contains_key(name)) {
+        return wrong(format!("{} is bound twice", quoted(binding)));
+    }
+    match one {
+        Some(_) => values.into_iter().for_each(|(name, value)| _ = group.insert(name, value)),
+        None => group.extend(values),
     }
     Ok(())
 }

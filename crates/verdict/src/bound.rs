@@ -121,8 +121,8 @@ impl Digests {
 
 impl Hidden {
     fn take(values: &mut Object, is_secret: &dyn Fn(&str) -> bool, salt: &str) -> Self {
-        let hidden = values.extract_if(.., |name, value| is_secret(name) || value.size() > LONGEST_CLEAR_VALUE);
-        Self { each: hidden.map(|(name, value)| (name, digest(salt, &value))).collect(), all: None }
+        let hidden = values.extract(|name, value| is_secret(name) || value.size() > LONGEST_CLEAR_VALUE);
+        Self { each: hidden.into_iter().map(|(name, value)| (name, digest(salt, &value))).collect(), all: None }
     }
 
     fn is_empty(&self) -> bool {

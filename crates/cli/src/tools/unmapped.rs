@@ -45,7 +45,7 @@ pub async fn run(Args { since, agent }: Args, out: Output) -> Result<()> {
             tool.calls += 1;
             tool.denied += u64::from(record.observed.map_or(record.verdict, |real| real.verdict) == Verdict::Deny);
             let room = MOST_ARGUMENTS.saturating_sub(tool.arguments.len());
-            tool.arguments.extend(record.parameters.into_keys().take(room));
+            tool.arguments.extend(record.parameters.keys().take(room).cloned());
         }
         filter.cursor = page.next;
         if filter.cursor.is_none() {

@@ -51,8 +51,8 @@ impl Mapping<'_> {
         };
         let mut arguments: Object =
             clearance.parameters().iter().map(|(key, value)| (name_of(key), value.clone())).collect();
-        let resource = self.resource.filter(|_| call.resource.is_some()).and_then(|name| sent.get_key_value(name));
-        arguments.extend(resource.map(|(name, value)| (name.clone(), value.clone())));
+        let resource = self.resource.filter(|_| call.resource.is_some()).and_then(|name| Some((name, sent.get(name)?)));
+        arguments.extend(resource.map(|(name, value)| (name.to_owned(), value.clone())));
         // What is forwarded has to map to the very call that the verdict is bound to.
         match self.call(&arguments) {
             Ok(again)

@@ -1,5 +1,7 @@
 //! Turning an MCP request into a call, and its verdict into the request that is forwarded.
 
+use std::collections::BTreeMap;
+
 use assent_protocol::{Call, Json, Object};
 use futures_util::TryFutureExt;
 use hyper::HeaderMap;
@@ -188,16 +190,16 @@ fn round(identity: &str, state: Option<&Json>) -> String {
 }
 
 /// Arguments that the policy left alone keep their place and spelling.
-fn rewrite(request: &mut Request, subject: &Subject, mut arguments: Object) -> Result<(), Refusal> {
+fn rewrite(request: &mut Request, subject: &Subject, arguments: Object) -> Result<(), Refusal> {
     let path: &[_] = if subject.is_nested { &["params", "arguments"] } else { &["params"] };
     let written = raw::get(&request.message.text, path).and_then(raw::fields).unwrap_or_default();
     if subject.is_nested {
         request.params.insert("arguments".into(), Json::Object(arguments.clone()));
     }
-    let mut fields = Vec::new();
+    let (mut fields, mut left) = (Vec::new(), BTreeMap::from_iter(&arguments));
     for (name, text) in &written {
-        match (subject.arguments.get(name), arguments.remove(name)) {
-            (Some(old), Some(new)) if *old != new => fields.push((name.as_str(), new.to_string())),
+        match (subject.arguments.get(name), left.remove(name)) {
+            (Some(old), Some(new)) if old != new => fields.push((name.as_str(), new.to_string())),
             (Some(_), None) => {}
             (None, Some(_)) => {
                 return Err(Refusal::lasting("binding_mismatch", "The policy's changes do not fit this request."));
@@ -205,7 +207,7 @@ fn rewrite(request: &mut Request, subject: &Subject, mut arguments: Object) -> R
             _ => fields.push((name.as_str(), (*text).to_owned())),
         }
     }
-    fields.extend(arguments.iter().map(|(name, value)| (name.as_str(), value.to_string())));
+    fields.extend(left.into_iter().map(|(name, value)| (name.as_str(), value.to_string())));
     let changed = raw::object(fields.into_iter());
     request.message.set(path, &changed);
     Ok(())

@@ -47,15 +47,14 @@ fn masked(name: &str, fields: &[&Field], value: &Json) -> Option<Json> {
         }
         Json::Object(object) => {
             let shapes: Vec<_> = fields.iter().filter_map(|field| field.kind.shape()).collect();
-            let mut changed: Object = match shapes.is_empty() {
+            let changed: Object = match shapes.is_empty() {
                 true => {
                     object.iter().filter_map(|(key, value)| Some((key.clone(), masked(key, &items, value)?))).collect()
                 }
                 false => masks(&shapes, object),
             };
-            changed.first_key_value()?;
-            object.iter().for_each(|(key, value)| _ = changed.entry(key.clone()).or_insert_with(|| value.clone()));
-            Some(Json::Object(changed))
+            let shown = |(key, value): (&String, _)| (key.clone(), changed.get(key).unwrap_or(value).clone());
+            (!changed.is_empty()).then(|| Json::Object(object.iter().map(shown).collect()))
         }
         Json::String(text) if said.is_none() => without_password(text).map(Json::String),
         _ => None,

@@ -64,7 +64,8 @@ async fn replace_rule(
     body: Body,
 ) -> Result<Response> {
     let (mut rule, _held) = body::parse(&app, admin.tenant.id, body, body::object).await?;
-    if !is_id(rule.entry("id".into()).or_insert_with(|| id.as_str().into()), &id) {
+    rule.fill_in("id", id.as_str().into());
+    if !rule.get("id").is_some_and(|own| is_id(own, &id)) {
         return Err(Error::invalid("The rule's `id` differs from the one in the path.").into());
     }
     publish(&app, &admin, PolicyChange::Edit(Edit::Replace(id, rule)), &headers, StatusCode::OK).await

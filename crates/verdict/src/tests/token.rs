@@ -129,7 +129,7 @@ fn only_a_verdict_header_is_accepted() {
 
 fn values() -> impl Strategy<Value = Object> {
     let value = prop_oneof![any::<i64>().prop_map(Json::from), ".{0,40}|[\0-\x1f]{900}|a{2000}".prop_map(Json::String)];
-    prop::collection::btree_map("[a-z.]{1,60}", value, 0..40)
+    prop::collection::btree_map("[a-z.]{1,60}", value, 0..40).prop_map(Object::from_iter)
 }
 
 proptest! {

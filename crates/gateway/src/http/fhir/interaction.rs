@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use std::collections::BTreeMap;
+
 use assent_protocol::{Annotations, Call, Json, Object, fold, quoted};
 
 use super::{ANY, is_id, is_type, search, text};
@@ -109,12 +111,11 @@ impl Interaction {
 
     /// Its own call, then a search of each other type that it reaches.
     pub fn calls(&self, system: &str) -> Vec<Call> {
-        let mut values = Object::new();
+        let mut lists = BTreeMap::<_, Vec<_>>::new();
         for (name, value) in &self.query {
-            if let Json::Array(all) = values.entry(name.clone()).or_insert(Json::Array(Vec::new())) {
-                all.push(value.as_str().into());
-            }
+            lists.entry(name.clone()).or_default().push(value.as_str().into());
         }
+        let values: Object = lists.into_iter().map(|(name, all)| (name, Json::Array(all))).collect();
         let selects = self.is_conditional() || self.letter == Some('s') || self.operation.is_some();
         // The risk of a call that has a `query` is broad.
         let query = match selects {

@@ -60,7 +60,7 @@ pub fn inline(schema: &Json, root: &Json, depth: usize) -> Result<Json, String> 
     if !properties.is_empty() {
         let may_lack = |property| ["readOnly", "nullable"].iter().any(|key| *get(property, key) == Json::Bool(true));
         required.retain(|name| !name.as_str().and_then(|name| properties.get(name)).is_some_and(may_lack));
-        flat.entry("type".into()).or_insert("object".into());
+        flat.fill_in("type", "object".into());
         flat.extend([("required".into(), Json::Array(required)), ("properties".into(), Json::Object(properties))]);
     }
     Ok(Json::Object(flat))
