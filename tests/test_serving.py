@@ -149,3 +149,9 @@ def test_a_decision_is_committed_synchronously_whatever_the_servers_default(post
     ok(tenant.agent("POST", "/redeem", json={"token": tenant.resolve("free.a")["signed_verdict"]}))
     tenant.add_agent("other")
     assert postgres.sql(serve.database, "SELECT * FROM seen") == [("on",)] * 4
+
+
+def test_the_key_for_metrics_opens_nothing_else(serve):
+    replica = serve(METRICS_KEY=(key := "m" * 32))
+    asked = ("/metrics", key), ("/metrics", OPERATOR_KEY), ("/metrics", "n" * 32), ("/tenants", key)
+    assert [replica.request("GET", *one).status_code for one in asked] == [200, 200, 401, 401]

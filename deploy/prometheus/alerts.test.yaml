@@ -14,6 +14,7 @@ tests:
       - {series: 'assent_resolve_seconds_bucket{instance="a", le="0.128"}', values: 0+995x30}
       - {series: 'assent_resolve_seconds_bucket{instance="a", le="0.512"}', values: 0+1000x30}
       - {series: 'assent_resolve_seconds_bucket{instance="a", le="+Inf"}', values: 0+1000x30}
+      - {series: 'assent_integrity_failures_total{instance="a"}', values: 0x30}
       - {series: 'assent_decisions_in_flight{instance="a"}', values: 10x26 4000x3}
       - {series: 'assent_decisions_total{code="evaluation_error"}', values: 0x25 3x4}
       - {series: 'assent_decisions_total{code="rule_denied"}', values: 0+500x30}
@@ -34,6 +35,7 @@ tests:
       - {series: 'assent_resolve_seconds_bucket{instance="a", le="0.128"}', values: 0+980x30}
       - {series: 'assent_resolve_seconds_bucket{instance="a", le="0.512"}', values: 0+1000x30}
       - {series: 'assent_resolve_seconds_bucket{instance="a", le="+Inf"}', values: 0+1000x30}
+      - {series: 'assent_integrity_failures_total{instance="a"}', values: 0x20 1x9}
       - {series: 'assent_decisions_in_flight{instance="a"}', values: 3500x30}
       - {series: 'assent_decisions_total{code="evaluation_error"}', values: 0+1x30}
       - {series: 'assent_webhook_attempts_total{status="delivered"}', values: 0+4x30}
@@ -45,6 +47,7 @@ tests:
           - {labels: '{alertname="AssentReplicaDown", instance="b"}', value: 1}
           - {labels: '{alertname="AssentUnavailable", instance="a"}', value: 1}
           - {labels: '{alertname="AssentInternalError", instance="a"}', value: 1}
+          - {labels: '{alertname="AssentDataAltered", instance="a"}', value: 1}
           - {labels: '{alertname="AssentSlow", instance="a"}', value: 1}
           - {labels: '{alertname="AssentNearlyFull", instance="a"}', value: 1}
           - {labels: '{alertname="AssentPolicyErrors"}', value: 1}

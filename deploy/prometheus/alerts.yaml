@@ -29,6 +29,11 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} answered 500. Its log has the cause."}
 
+      - alert: AssentDataAltered
+        expr: increase(assent_integrity_failures_total[1h]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} met stored data that is not as Assent wrote it."}
+
       - alert: AssentSlow
         expr: histogram_quantile(0.99, sum by (instance, le) (rate(assent_resolve_seconds_bucket[5m]))) > 0.25
         for: 10m

@@ -3,7 +3,7 @@ import shutil
 
 import httpx
 from conftest import REFUNDS
-from harness import OPERATOR_KEY, Tenant, Web, eventually, free_port, ok
+from harness import Tenant, Web, eventually, free_port, ok
 
 from . import manual
 from .programs import DEPLOY, background, call, wait_for
@@ -19,7 +19,7 @@ def test_each_alert_fires_when_it_should_and_is_explained():
 
 
 def test_prometheus_finds_each_series_that_an_alert_reads(serve, postgres, stack, tmp_path):
-    replica = serve(ALLOW_PRIVATE_URLS=1)
+    replica = serve(ALLOW_PRIVATE_URLS=1, METRICS_KEY=(key := "m" * 32))
     tenant = Tenant(replica, REFUNDS + "  - {id: broken, action: split, when: 1 / 0 > 0, effect: allow}")
     ok(tenant.admin("POST", "/webhooks", json={"url": stack.enter_context(Web(lambda _: (500, b""))).url}))
     tenant.resolve("split")
@@ -32,7 +32,7 @@ def test_prometheus_finds_each_series_that_an_alert_reads(serve, postgres, stack
     folder, address = shutil.copytree(DEPLOY / "prometheus", tmp_path / "prometheus"), f"127.0.0.1:{free_port()}"
     config = folder / "prometheus.yaml"
     config.write_text(config.read_text().replace("127.0.0.1:8470", replica.settings["LISTEN"]).replace("15s", "1s"))
-    (folder / "assent.key").write_text(f"{OPERATOR_KEY}\n")
+    (folder / "assent.key").write_text(f"{key}\n")
     options = [f"--config.file={config}", f"--web.listen-address={address}", "--storage.tsdb.path=data"]
     stack.enter_context(background("prometheus", *options, folder=folder))
     wait_for(f"http://{address}/-/ready")

@@ -35,7 +35,7 @@ def acts(lines):
 def test_the_page_names_each_setting_and_metric(tenant):
     tenant.resolve("free.a")
     settings = set(re.findall(r"env: (ASSENT_\w+)", run("serve", "--help").stdout))
-    secrets = {"ASSENT_MASTER_KEY", "ASSENT_SPARE_MASTER_KEY", "ASSENT_OPERATOR_KEY"}
+    secrets = {"ASSENT_MASTER_KEY", "ASSENT_SPARE_MASTER_KEY", "ASSENT_OPERATOR_KEY", "ASSENT_METRICS_KEY"}
     rows = "".join(re.findall(r"^\| `[^|]*", manual.TEXT, re.M))
     assert set(re.findall(r"ASSENT_\w+", rows)) == settings | secrets
     metrics = re.findall(r"^# TYPE (\w+)", tenant.replica.request("GET", "/metrics", OPERATOR_KEY).text, re.M)

@@ -4,7 +4,7 @@ import time
 import psycopg
 import pytest
 from conftest import REFUNDS
-from harness import Link, Tenant, at_once, body, eventually, problem
+from harness import OPERATOR_KEY, Link, Tenant, at_once, body, eventually, problem
 
 COUNTED = REFUNDS + "meters: [{id: calls, action: free.*, max: 300}]"
 
@@ -101,3 +101,16 @@ def test_a_head_that_was_tampered_with_signs_nothing(serve, postgres):
     tenant = Tenant(serve(), REFUNDS)
     postgres.sql(serve.database, "UPDATE heads SET meter_keys = 7")
     assert problem(tenant.agent("POST", "/resolve", json=body("free.a"))) == (503, "integrity_failure")
+    assert "assent_integrity_failures_total 1" in tenant.replica.request("GET", "/metrics", OPERATOR_KEY).text
+
+
+def test_a_public_key_that_was_put_into_the_database_is_not_published(serve, postgres):
+    replica = serve()
+    victim, other = Tenant(replica), Tenant(replica)
+    postgres.sql(
+        serve.database,
+        """INSERT INTO signing_keys SELECT 1, kid, 'retired', public, seal, NULL, created, 1e18
+           FROM signing_keys WHERE tenant = 2""",
+    )
+    assert problem(victim.admin("GET", "/jwks")) == (503, "integrity_failure")
+    assert other.admin("GET", "/jwks").is_success

@@ -14,9 +14,9 @@ use tracing::level_filters::LevelFilter;
 use crate::args::positive_duration;
 use crate::{logging, output};
 
-const SHORTEST_OPERATOR_KEY: usize = 32;
+const SHORTEST_KEY: usize = 32;
 
-/// Secrets come from the environment alone: DATABASE_URL, ASSENT_MASTER_KEY and ASSENT_OPERATOR_KEY.
+/// Secrets come from the environment alone: DATABASE_URL, ASSENT_MASTER_KEY, ASSENT_OPERATOR_KEY and ASSENT_METRICS_KEY.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -84,15 +84,13 @@ pub enum MasterKeyCommand {
 }
 
 pub async fn run(Args { settings, allow_private_urls, log }: Args) -> Result<()> {
-    let (database_url, vault, operator_key) = (required("DATABASE_URL")?, vault()?, required("ASSENT_OPERATOR_KEY")?);
-    ensure!(
-        operator_key.len() >= SHORTEST_OPERATOR_KEY && operator_key.is_ascii(),
-        "ASSENT_OPERATOR_KEY must have {SHORTEST_OPERATOR_KEY} ASCII characters or more"
-    );
+    let (database_url, vault, operator_key) = (required("DATABASE_URL")?, vault()?, key("ASSENT_OPERATOR_KEY")?);
+    let metrics_key = required("ASSENT_METRICS_KEY").ok().map(|_| key("ASSENT_METRICS_KEY")).transpose()?;
     let _log = logging::start(log, true);
     let store = settings.open_store(database_url, vault).await?;
     let (listener, stopping) = (settings.listen().await?, until_signalled()?);
     let config = settings.config(listener.local_addr()?, &operator_key, allow_private_urls);
+    let config = Config { metrics_key: metrics_key.as_deref().map(KeyDigest::of), ..config };
     tracing::info!(address = %listener.local_addr()?, public_url = config.public_url, "listening");
     assent_server::serve(listener, store, config, stopping).await;
     tracing::info!("stopped");
@@ -144,6 +142,7 @@ impl Settings {
                 .as_ref()
                 .map_or_else(|| local_url(address), |url| url.as_str().trim_end_matches('/').to_owned()),
             operator_key: KeyDigest::of(operator_key),
+            metrics_key: None,
             limits: self.limits(),
             in_flight: self.bounds.max_in_flight,
             header_timeout: self.bounds.header_timeout,
@@ -192,6 +191,12 @@ fn vault() -> Result<Vault> {
     let key = |name, text: String| text.parse::<MasterKey>().map_err(|why| anyhow!("{name} {why}"));
     let spare = required("ASSENT_SPARE_MASTER_KEY").ok().map(|text| key("ASSENT_SPARE_MASTER_KEY", text));
     Ok(Vault { current: key("ASSENT_MASTER_KEY", required("ASSENT_MASTER_KEY")?)?, spare: spare.transpose()? })
+}
+
+fn key(name: &str) -> Result<String> {
+    let key = required(name)?;
+    ensure!(key.len() >= SHORTEST_KEY && key.is_ascii(), "{name} must have {SHORTEST_KEY} ASCII characters or more");
+    Ok(key)
 }
 
 fn required(name: &str) -> Result<String> {

@@ -15,6 +15,8 @@ use crate::body::{Sender, path_part};
 use crate::problem::{Failure, Result};
 
 pub struct Operator;
+/// The operator, or whoever has the key for metrics.
+pub struct Monitor;
 pub struct Admin(pub Staff);
 /// An auditor or an admin.
 pub struct Auditor(pub Staff);
@@ -44,6 +46,10 @@ macro_rules! permission {
 permission!(Operator, |parts, app| caller(parts, app)
     .await?
     .map_or(Ok(Self), |_| Err(forbidden("the operator's key"))));
+permission!(Monitor, |parts, app| match Some(KeyDigest::of(key(parts)?)) == app.config.metrics_key {
+    true => Ok(Self),
+    false => Operator::from_request_parts(parts, app).await.map(|_| Self),
+});
 permission!(Enforcer, |parts, app| match caller(parts, app).await? {
     Some(Caller::Staff(staff)) if staff.key.role == Role::Enforcer => Ok(Self(*staff)),
     _ => Err(forbidden("an enforcer's key")),

@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use tower_service::Service;
 
 use crate::App;
-use crate::problem::Cause;
+use crate::problem::{Altered, Cause};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -33,6 +33,9 @@ pub async fn answer(app: &App, mut router: Router, mut request: Request<Incoming
 
     let (status, took, path) = (response.status().as_u16(), started.elapsed(), uri.path());
     app.metrics.answered(status, (path == "/resolve").then_some(took));
+    if response.extensions().get::<Altered>().is_some() {
+        app.metrics.met_altered_data();
+    }
     // The query is left out: it can hold a resource or a session's name.
     let (request_id, method, us) = (id.to_str().unwrap_or_default(), method.as_str(), took.as_micros() as u64);
     match response.extensions().get::<Cause>() {

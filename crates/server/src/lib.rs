@@ -31,6 +31,8 @@ pub struct Config {
     /// Where clients reach the service, with no slash at the end. It goes into tokens and links.
     pub public_url: String,
     pub operator_key: KeyDigest,
+    /// It reads `/metrics`, and nothing else.
+    pub metrics_key: Option<KeyDigest>,
     pub limits: Limits,
     /// Requests that one replica works on at once.
     pub in_flight: usize,

@@ -17,6 +17,7 @@ pub struct Metrics {
     responses: Family<[Label<u16>; 1], Counter>,
     decisions: Family<[Label<&'static str>; 2], Counter>,
     deliveries: Family<[Label<&'static str>; 1], Counter>,
+    integrity_failures: Counter,
     resolve_seconds: Histogram,
     in_flight: Gauge,
 }
@@ -28,6 +29,7 @@ impl Metrics {
             responses: Family::default(),
             decisions: Family::default(),
             deliveries: Family::default(),
+            integrity_failures: Counter::default(),
             resolve_seconds: Histogram::new(exponential_buckets(0.000_25, 2.0, 16)),
             in_flight: Gauge::default(),
         };
@@ -39,10 +41,11 @@ impl Metrics {
             "Attempts to deliver, by what became of the delivery",
             metrics.deliveries.clone(),
         );
+        registry.register("integrity_failures", "Requests that met altered data", metrics.integrity_failures.clone());
         registry.register("resolve_seconds", "Time to answer /resolve", metrics.resolve_seconds.clone());
         registry.register(
             "decisions_in_flight",
-            "Calls that are being read, judged or committed",
+            "The places that calls and large bodies hold",
             metrics.in_flight.clone(),
         );
         metrics
@@ -51,6 +54,10 @@ impl Metrics {
     pub fn answered(&self, status: u16, resolve_took: Option<Duration>) {
         self.responses.get_or_create(&[("status", status)]).inc();
         resolve_took.into_iter().for_each(|took| self.resolve_seconds.observe(took.as_secs_f64()));
+    }
+
+    pub fn met_altered_data(&self) {
+        self.integrity_failures.inc();
     }
 
     pub fn decided(&self, decision: &Decision) {

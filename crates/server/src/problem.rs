@@ -18,6 +18,10 @@ pub struct Failure {
 #[derive(Clone)]
 pub struct Cause(pub Arc<str>);
 
+/// Marks the answer to a request that met stored data which is not as Assent wrote it.
+#[derive(Clone)]
+pub struct Altered;
+
 impl Failure {
     pub fn new(status: StatusCode, code: &str, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default().into();
@@ -120,6 +124,7 @@ impl From<CallError> for Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let is_altered = matches!(&*self.problem.code, "integrity_failure" | "log_tampered");
         let mut response =
             (status, [(CONTENT_TYPE, "application/problem+json")], axum::Json(self.problem)).into_response();
         response.headers_mut().extend(match status {
@@ -133,6 +138,7 @@ impl IntoResponse for Failure {
             }
             _ => None,
         });
+        is_altered.then(|| response.extensions_mut().insert(Altered));
         self.cause.and_then(|cause| response.extensions_mut().insert(cause));
         response
     }

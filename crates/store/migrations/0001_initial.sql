@@ -135,6 +135,8 @@ CREATE TABLE signing_keys (
     kid text NOT NULL,
     state text NOT NULL,
     public bytea NOT NULL,
+    -- A keyed hash of `public`, so that whoever can write here cannot publish a key of their own.
+    seal bytea NOT NULL,
     -- Erased once the key stops signing.
     sealed bytea,
     created bigint NOT NULL,

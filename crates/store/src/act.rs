@@ -18,7 +18,7 @@ pub struct Act<'a> {
     pub draft: Draft,
     pub now: Timestamp,
     pub by: String,
-    hash_key: HashKey,
+    pub hash_key: HashKey,
     store: &'a Store,
 }
 

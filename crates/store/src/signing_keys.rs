@@ -7,15 +7,21 @@ use sqlx::query;
 use crate::act::Act;
 use crate::{Error, Result, Staff, Store, Tenant};
 
+const SEAL: &[u8] = b"signing key";
+
 impl Store {
     /// The current key first, then the next, then the retired ones whose tokens may still be in date.
     pub async fn jwks(&self, tenant: &Tenant) -> Result<JwkSet> {
         let published = query(
-            "SELECT public FROM signing_keys WHERE tenant = $1 AND (state IN ('next', 'current') OR state = 'retired' AND needed_until > $2)
+            "SELECT public, seal FROM signing_keys WHERE tenant = $1 AND (state IN ('next', 'current') OR state = 'retired' AND needed_until > $2)
              ORDER BY state, created DESC",
         );
-        let rows: Vec<(Vec<u8>,)> = self.reads.all(published.bind(tenant.id).bind(self.now().as_microsecond())).await?;
-        let keys: Option<_> = rows.iter().map(|(public,)| PublicKey::from_bytes(public).map(|key| key.jwk())).collect();
+        let rows: Vec<(Vec<u8>, Vec<u8>)> =
+            self.reads.all(published.bind(tenant.id).bind(self.now().as_microsecond())).await?;
+        let key = |(public, seal): &(Vec<u8>, Vec<u8>)| {
+            PublicKey::from_bytes(public).filter(|_| tenant.hash_key.verifies(&[SEAL, public], seal))
+        };
+        let keys: Option<_> = rows.iter().map(|row| key(row).map(|key| key.jwk())).collect();
         Ok(JwkSet { keys: keys.ok_or_else(|| Error::corrupt("a public key"))? })
     }
 
@@ -72,13 +78,14 @@ impl Store {
     pub(crate) async fn add_signing_key(&self, act: &mut Act<'_>, state: SigningKeyState) -> Result<String> {
         let seed: [u8; 32] = rand::random();
         let public = signer(&seed)?.public_key();
-        let insert = query("INSERT INTO signing_keys VALUES ($1, $2, $3, $4, $5, $6)")
+        let insert = query("INSERT INTO signing_keys VALUES ($1, $2, $3, $4, $5, $6, $7)")
             .bind(act.tenant())
             .bind(public.kid())
-            .bind(state.as_str());
-        act.session
-            .run(insert.bind(public.as_bytes()).bind(self.vault.seal(act.tenant(), &seed)?).bind(act.micros()))
-            .await?;
+            .bind(state.as_str())
+            .bind(public.as_bytes())
+            .bind(act.hash_key.hash(&[SEAL, public.as_bytes()]))
+            .bind(self.vault.seal(act.tenant(), &seed)?);
+        act.session.run(insert.bind(act.micros())).await?;
         Ok(public.kid())
     }
 }

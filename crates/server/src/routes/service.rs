@@ -6,7 +6,7 @@ use axum::response::IntoResponse;
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
-use crate::auth::Operator;
+use crate::auth::Monitor;
 use crate::openapi;
 use crate::problem::{Failure, Result};
 
@@ -31,7 +31,7 @@ async fn readyz(State(app): Shared) -> Result<&'static str> {
     get, path = "/metrics", security(("key" = ["operator"])),
     responses((status = OK, description = "For Prometheus.", body = String, content_type = "application/openmetrics-text"))
 )]
-async fn metrics(State(app): Shared, _: Operator) -> Result<impl IntoResponse> {
+async fn metrics(State(app): Shared, _: Monitor) -> Result<impl IntoResponse> {
     let text = app.metrics.text(app.admission.in_flight()).map_err(|error| Failure::internal(error.to_string()))?;
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }
