@@ -69,9 +69,8 @@ impl Object {
         Some(self.0.remove(self.place(key).ok()?).1)
     }
 
-    /// Removes the entries that are wanted, and returns them.
-    pub fn extract(&mut self, mut is_wanted: impl FnMut(&str, &Json) -> bool) -> Self {
-        Self(self.0.extract_if(.., |(key, value)| is_wanted(key, value)).collect())
+    pub fn retain(&mut self, mut is_kept: impl FnMut(&Json) -> bool) {
+        self.0.retain(|(_, value)| is_kept(value));
     }
 
     pub fn iter(&self) -> <&Self as IntoIterator>::IntoIter {

@@ -58,18 +58,15 @@ impl Bound {
     pub fn new(
         action: String,
         resource: Option<String>,
-        mut parameters: Object,
-        mut facts: Object,
+        parameters: &Object,
+        facts: &Object,
         secrets: &Secrets,
         salt: [u8; 16],
     ) -> Self {
         let salt = BASE64URL.encode(salt);
-        let digests = Digests {
-            parameters: Hidden::take(&mut parameters, secrets.parameter, &salt),
-            facts: Hidden::take(&mut facts, secrets.fact, &salt),
-            resource: None,
-            salt,
-        };
+        let (parameters, hidden_parameters) = Hidden::split(parameters, secrets.parameter, &salt);
+        let (facts, hidden_facts) = Hidden::split(facts, secrets.fact, &salt);
+        let digests = Digests { parameters: hidden_parameters, facts: hidden_facts, resource: None, salt };
         Self { action, resource, parameters, facts, digests }
     }
 
@@ -120,9 +117,15 @@ impl Digests {
 }
 
 impl Hidden {
-    fn take(values: &mut Object, is_secret: &dyn Fn(&str) -> bool, salt: &str) -> Self {
-        let hidden = values.extract(|name, value| is_secret(name) || value.size() > LONGEST_CLEAR_VALUE);
-        Self { each: hidden.into_iter().map(|(name, value)| (name, digest(salt, &value))).collect(), all: None }
+    /// The values that stay in the clear, and the others.
+    fn split(values: &Object, is_secret: &dyn Fn(&str) -> bool, salt: &str) -> (Object, Self) {
+        let mut each = BTreeMap::new();
+        let clear = values.iter().filter_map(|(name, value)| {
+            let is_clear = !is_secret(name) && value.size() <= LONGEST_CLEAR_VALUE;
+            each.extend((!is_clear).then(|| (name.clone(), digest(salt, value))));
+            is_clear.then(|| (name.clone(), value.clone()))
+        });
+        (clear.collect(), Self { each, all: None })
     }
 
     fn is_empty(&self) -> bool {

@@ -72,7 +72,7 @@ impl Advisor {
 
     /// `None` if there is no such tool.
     pub fn call(&mut self, name: &str, mut arguments: Object) -> Option<Result<Object>> {
-        arguments.extract(|_, value| *value == Json::Null);
+        arguments.retain(|value| *value != Json::Null);
         let given = arguments.remove("policy");
         Some(match name {
             "evaluate_policy" => self.judge(given, arguments, false),

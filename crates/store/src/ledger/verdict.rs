@@ -89,8 +89,8 @@ impl Committed {
         let bound = Bound::new(
             call.action.clone(),
             call.resource.clone(),
-            arguments.values.clone(),
-            facts.values.clone(),
+            arguments.values,
+            facts.values,
             &secrets,
             rand::random(),
         );

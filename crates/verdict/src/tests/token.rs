@@ -36,7 +36,7 @@ fn claims(verdict: Verdict, call: &Bindings) -> Claims {
         request: None,
         observed: None,
     };
-    claims.about(Bound::new(action, resource, parameters, facts, &secrets, [3; 16]))
+    claims.about(Bound::new(action, resource, &parameters, &facts, &secrets, [3; 16]))
 }
 
 fn allow(call: &Bindings) -> String {
