@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub const APPROVAL_LIFETIME: SignedDuration = SignedDuration::from_hours(4);
+const APPROVAL_LIFETIME: SignedDuration = SignedDuration::from_hours(4);
 
 /// Of one agent.
 pub const MOST_PENDING: usize = 100;

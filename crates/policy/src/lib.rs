@@ -36,7 +36,7 @@ pub use backtest::Replay;
 pub use decide::{ApprovalStep, Ruling, State};
 pub use edit::{Edit, EditError, rules_of};
 pub use fields::MASK;
-pub use hold::{APPROVAL_LIFETIME, Hold, MOST_PENDING};
+pub use hold::Hold;
 pub use issuer::Issuer;
 pub use masked::Masked;
 pub use meter::{Meter, MeterKey};

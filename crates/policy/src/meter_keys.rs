@@ -25,7 +25,7 @@ impl Prepared {
         needed.dedup();
 
         let (mut keys, mut slots) = (Vec::new(), Vec::new());
-        let mut evaluator = Evaluator::new(&self.inputs, now, &|_| Err(Fault::WrongType), self.steps);
+        let mut evaluator = Evaluator::without_meters(&self.inputs, now, self.steps);
         for (place, meter) in needed.into_iter().filter_map(|place| Some((place, policy.meters.get(place)?))) {
             let values = meter
                 .per

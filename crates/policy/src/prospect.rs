@@ -6,7 +6,7 @@ use assent_protocol::admin::Mode;
 use assent_protocol::{BlastRadius, Call, Code, Offer, Prospect, Verdict};
 use jiff::Timestamp;
 
-use crate::cel::{Evaluator, Fault, Root};
+use crate::cel::{Evaluator, Root};
 use crate::policy::{Fallback, Policy};
 use crate::prepare::{Prepared, Setting};
 use crate::roles::admits;
@@ -48,7 +48,7 @@ impl Prepared {
         }) {
             return Some(Verdict::Deny);
         }
-        let mut evaluator = Evaluator::new(&self.inputs, now, &|_| Err(Fault::WrongType), self.steps);
+        let mut evaluator = Evaluator::without_meters(&self.inputs, now, self.steps);
         let (mut certain, mut open) = (Vec::new(), Vec::new());
         let rules = self.policy().rules_at(&self.rules).map(|(_, rule)| rule);
         for rule in

@@ -9,7 +9,8 @@ use assent_protocol::{
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 
-use crate::{Hold, MOST_PENDING, Policy, Prepared, Ruling, Setting, State};
+use crate::hold::MOST_PENDING;
+use crate::{Hold, Policy, Prepared, Ruling, Setting, State};
 
 impl Policy {
     /// The decision as it was recorded, and what each rule of this policy, which has to be the one that made it, read.

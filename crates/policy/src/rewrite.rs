@@ -2,7 +2,7 @@ use assent_protocol::{Code, Json, Object, Verdict, fold};
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 
-use crate::cel::{Evaluator, Fault};
+use crate::cel::Evaluator;
 use crate::decide::Refusal;
 use crate::fields::exact;
 use crate::prepare::Prepared;
@@ -38,7 +38,7 @@ impl Prepared {
             return Ok(None);
         }
         let inputs = self.before_rewrites.insert(self.inputs.clone());
-        let mut evaluator = Evaluator::new(inputs, now, &|_| Err(Fault::WrongType), self.steps);
+        let mut evaluator = Evaluator::without_meters(inputs, now, self.steps);
         let mut arguments = inputs.call.parameters.clone();
         for (place, rule) in rules.filter(|(_, rule)| admits(rule.roles.as_deref(), &inputs.roles)) {
             if evaluator.holds(rule.when.as_ref()).map_err(|fault| Refusal::of(fault, &rule.id))? {

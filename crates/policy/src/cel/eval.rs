@@ -50,6 +50,11 @@ impl<'a> Evaluator<'a> {
         Self { inputs, now, totals, locals: Vec::new(), steps }
     }
 
+    /// For the stages that come before any total is known.
+    pub fn without_meters(inputs: &'a Inputs, now: Timestamp, steps: Steps) -> Self {
+        Self::new(inputs, now, &|_| Err(Fault::WrongType), steps)
+    }
+
     /// An absent condition holds.
     pub fn holds(&mut self, condition: Option<&'a Program>) -> Result<bool, Fault> {
         self.locals.clear();

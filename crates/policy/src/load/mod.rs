@@ -1,9 +1,11 @@
 //! From a policy's text to a [`Policy`], with every fault reported at its place.
 
 mod actions;
+mod agents;
 mod effort;
 mod fields;
 mod issuers;
+pub mod keys;
 mod lints;
 mod meters;
 mod rewrites;
@@ -12,71 +14,16 @@ mod scopes;
 mod spelling;
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use assent_document::{Keys, Node, Report, parse};
 use assent_protocol::{Diagnostic, Limits, fold, quoted};
 
-use crate::cel::{Patterns, Text, Type};
-use crate::policy::{Approvers, Fallback, Policy, System};
+use crate::cel::{Patterns, Type};
+use crate::policy::{Approvers, Fallback, Policy};
 use crate::risk::PACK;
-use crate::roles::{DEFAULT, RoleId};
 
 use effort::Effort;
 pub use fields::TYPES;
-
-/// The keys that each part of a policy takes.
-pub mod keys {
-    pub const POLICY: &[&str] = &[
-        "fallback",
-        "roles",
-        "systems",
-        "goals",
-        "protected",
-        "agent_attributes",
-        "issuers",
-        "actions",
-        "rules",
-        "meters",
-    ];
-    pub const ROLE: &[&str] = &["inherits"];
-    pub const SYSTEM: &[&str] = &["environment", "roles", "trust_annotations"];
-    pub const GOAL: &[&str] = &["actions"];
-    pub const ISSUER: &[&str] = &["url", "audience", "roles", "claims"];
-    pub const ACTION: &[&str] = &["params", "facts", "open", "risk"];
-    pub const RISK: &[&str] = &["verb", "reversibility", "blast_radius", "externality", "authority", "protected"];
-    pub const FIELD: &[&str] = &[
-        "type",
-        "optional",
-        "secret",
-        "min",
-        "max",
-        "pattern",
-        "max_length",
-        "values",
-        "base",
-        "of",
-        "fields",
-        "open",
-    ];
-    pub const RULE: &[&str] =
-        &["id", "action", "roles", "when", "effect", "reason", "rewrite", "approvers", "self_approval"];
-    pub const REWRITE: &[&str] = &["remove", "cap", "mask", "default", "set", "max", "value"];
-    pub const METER: &[&str] = &[
-        "id",
-        "action",
-        "when",
-        "add",
-        "per",
-        "window",
-        "max",
-        "effect",
-        "reason",
-        "release",
-        "approvers",
-        "self_approval",
-    ];
-}
 
 const LONGEST_ID: usize = 128;
 
@@ -190,83 +137,6 @@ impl<'a> Loader<'a> {
             self.lint(&top);
         }
         self.policy
-    }
-
-    fn roles(&mut self, top: &Keys<'a>) {
-        let defined: Vec<_> = top.entries("roles").collect();
-        let nodes: Vec<_> = defined.iter().map(|(name, key, _)| (self.policy.roles.define(name), *key)).collect();
-        self.policy.roles.define(DEFAULT);
-        for ((_, _, role), (id, _)) in defined.iter().zip(&nodes) {
-            let inherits = role.keys(self.report, "a role", keys::ROLE).items("inherits");
-            let parents = inherits.iter().filter_map(|parent| self.role_id(parent)).collect();
-            self.policy.roles.inherit(*id, parents);
-        }
-        for cycle in self.policy.roles.cycles() {
-            let path: Vec<_> = self.policy.roles.names(&cycle).take(20).collect();
-            let at = nodes.iter().find(|(id, _)| Some(id) == cycle.first()).map(|(_, key)| key.span.clone());
-            let message = format!("these roles inherit from each other in a cycle: {}", path.join(" → "));
-            self.report.error(at.unwrap_or_default(), message, "remove one of the `inherits`");
-        }
-        let names = self.policy.roles.all().map(str::to_owned).collect();
-        self.role_type = Type::List(Type::Text(Text::Enum(Arc::new(names))).into());
-    }
-
-    fn role_id(&self, node: &Node) -> Option<RoleId> {
-        let name = node.text(self.report)?;
-        let id = self.policy.roles.id(name);
-        if id.is_none() {
-            self.report.unknown(
-                node.span.clone(),
-                format!("unknown role {}", quoted(name)),
-                name,
-                self.policy.roles.all(),
-            );
-        }
-        id
-    }
-
-    fn role_ids(&self, node: Option<&Node>) -> Option<Vec<RoleId>> {
-        Some(node?.one_or_more(self.report).iter().filter_map(|role| self.role_id(role)).collect())
-    }
-
-    fn systems(&mut self, top: &Keys<'a>) {
-        for (name, key, node) in top.entries("systems") {
-            if name.contains(['.', '*']) {
-                self.report.error(
-                    key.span.clone(),
-                    "a system is an action's name up to the first dot",
-                    "remove the dot or star",
-                );
-            }
-            let keys = node.keys(self.report, "a system", keys::SYSTEM);
-            let environment = keys.text("environment");
-            // The risk pack is lenient everywhere but in `production`, spelt so.
-            if let (Some(text), Some(node)) = (environment, keys.get("environment"))
-                && text != "production"
-                && (matches!(&*fold(text), "prod" | "prd") || assent_document::is_near(text, "production"))
-            {
-                self.report.error(
-                    node.span.clone(),
-                    format!("{} would not count as production", quoted(text)),
-                    "did you mean `production`?",
-                );
-            }
-            let system = System {
-                environment: environment.map(str::to_owned),
-                roles: self.role_ids(keys.get("roles")),
-                trusts_annotations: keys.flag("trust_annotations").unwrap_or(false),
-            };
-            self.policy.systems.insert(name.to_owned(), system);
-            // So that the system's name in another case is refused, and does not slip past its roles.
-            self.file(&[&format!("{name}.*")], false, |_| {});
-        }
-    }
-
-    fn goals(&mut self, top: &Keys<'a>) {
-        for (name, _, node) in top.entries("goals") {
-            let actions = self.actions_named(node.keys(self.report, "a goal", keys::GOAL).require("actions"));
-            self.policy.goals.insert(name.to_owned(), actions.into_iter().map(str::to_owned).collect());
-        }
     }
 
     fn actions_named(&self, node: Option<&'a Node>) -> Vec<&'a str> {
