@@ -15,10 +15,24 @@ from harness.process import environment
 from test_permissions import OPERATIONS
 
 ROLES = ["agent", "enforcer", "operator", "admin"]
-CONFIG = """
-parameters = {"path.slug" = "%s"}
-checks.negative_data_rejection.expected-statuses = ["4xx"]
-"""
+
+
+def configuration(tenant):
+    """Made-up ids would find nothing, so some routes get those of things that exist."""
+    allowed, held, settled = (tenant.resolve("refund.execute", {"amount": amount}) for amount in (50, 500, 600))
+    ok(tenant.approve(settled))
+    ids = {
+        "/decisions/.id": allowed["decision_id"],
+        "^/approvals/.id": settled["approval"]["id"],
+        "/reject$": held["approval"]["id"],
+        "/issuers/.id": "staff",
+        "/meters/.id": "calls",
+        "/rules/.id": "huge",
+    }
+    text = f'parameters."path.slug" = "{tenant.slug}"\nchecks.negative_data_rejection.expected-statuses = ["4xx"]\n'
+    for path, name in ids.items():
+        text += f'[[operations]]\ninclude-path-regex = "{path}"\nparameters."path.id" = "{name}"\n'
+    return text
 
 
 def tried_by(roles):
@@ -30,12 +44,10 @@ def test_every_answer_is_as_the_document_says(serve, stack, tmp_path, role):
     mock = stack.enter_context(Provider())
     policy = f"{REFUNDS}meters: [{{id: calls}}]\nissuers: {{staff: {{url: '{mock.url}', audience: assent}}}}"
     tenant = Tenant(serve(ALLOW_PRIVATE_URLS=1), policy)
-    for amount in 50, 500, 600, 5000:
-        tenant.resolve("refund.execute", {"amount": amount})
     keys = dict(zip(ROLES, [tenant.agent_key, tenant.add_key("enforcer"), OPERATOR_KEY, tenant.admin_key], strict=True))
 
     own = [(method, path) for method, path, roles in OPERATIONS if tried_by(roles) == role]
-    (tmp_path / "schemathesis.toml").write_text(CONFIG % tenant.slug)
+    (tmp_path / "schemathesis.toml").write_text(configuration(tenant))
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{tenant.replica.url}/openapi.json"]
     command += [f"--include-name={method} {path}" for method, path in own]
     command += [f"--header=X-API-Key: {keys[role]}", "--max-redirects=0", "--generation-database=none"]

@@ -33,8 +33,14 @@ struct Evaluation {
 #[serde(untagged)]
 enum Grounds {
     Decided(Box<Decision>),
-    Unknown { code: &'static str, reason: &'static str },
+    Unknown { code: Stranger, reason: &'static str },
     Failed { code: String, error: ItemError },
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Stranger {
+    UnknownAgent,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -53,7 +59,7 @@ enum Evaluations {
 /// Decide for any agent, as AuthZEN asks
 #[utoipa::path(
     post, path = "/access/v1/evaluation", security(("key" = ["enforcer"])),
-    request_body(content = Object, description = "`subject`, `action`, `resource` and `context`."),
+    request_body(content = Object, description = "`subject`, `action`, `resource` and `context`.", example = json!(example())),
     responses((status = OK, description = "It is charged and recorded like `/resolve`.", body = Evaluation))
 )]
 async fn evaluation(State(app): Shared, Enforcer(enforcer): Enforcer, body: Body) -> Result<Json<Evaluation>> {
@@ -65,7 +71,7 @@ async fn evaluation(State(app): Shared, Enforcer(enforcer): Enforcer, body: Body
 /// Decide several calls in order, as AuthZEN asks
 #[utoipa::path(
     post, path = "/access/v1/evaluations", security(("key" = ["enforcer"])),
-    request_body(content = Object, description = "Up to 1,000 `evaluations`, defaults for their parts, and `options`."),
+    request_body(content = Object, description = "Up to 1,000 `evaluations`, defaults for their parts, and `options`.", example = json!({"evaluations": [example()]})),
     responses((status = OK, description = "One answer for each that was decided.", body = Evaluations))
 )]
 async fn evaluations(State(app): Shared, Enforcer(enforcer): Enforcer, body: Body) -> Result<Json<Evaluations>> {
@@ -128,12 +134,20 @@ async fn authzen_configuration(State(app): Shared) -> Json<serde_json::Value> {
     }))
 }
 
+fn example() -> serde_json::Value {
+    serde_json::json!({
+        "subject": {"type": "agent", "id": "desk"},
+        "action": {"name": "refund.execute", "properties": {"amount": 40}},
+        "resource": {"type": "payment", "id": "TX-1"},
+    })
+}
+
 async fn evaluate(app: &App, tenant: &Tenant, request: &Object) -> Result<Evaluation> {
     let (_, id) = (text(request, "subject", "type")?, text(request, "subject", "id")?);
     let call = call(request, &app.config.limits)?;
     match app.store.agent_named(tenant, id).await {
         Err(Error::Refused { kind: Refusal::NotFound, .. }) => {
-            let context = Grounds::Unknown { code: "unknown_agent", reason: "No agent has the subject's id." };
+            let context = Grounds::Unknown { code: Stranger::UnknownAgent, reason: "No agent has the subject's id." };
             Ok(Evaluation { decision: false, context })
         }
         agent => {

@@ -41,7 +41,10 @@ async fn get_decision(State(app): Shared, Auditor(auditor): Auditor, Id(id): Id<
 /// Explain a call, rule by rule
 #[utoipa::path(
     post, path = "/tenants/{slug}/explain", security(("key" = ["admin", "auditor"])),
-    request_body(content = Object, description = "The body of `/resolve`, and the id of an `agent`. Or a past `decision_id` alone."),
+    request_body(
+        content = Object, description = "The body of `/resolve`, and the id of an `agent`. Or a past `decision_id` alone.",
+        example = json!({"agent": "desk", "action_type": "refund.execute", "context": {"parameters": {"amount": 40}}})
+    ),
     responses((status = OK, description = "The answer of `/evaluate`, and each rule's result.", body = Explanation))
 )]
 async fn explain(State(app): Shared, Auditor(auditor): Auditor, body: Body) -> Result<Json<Explanation>> {

@@ -33,7 +33,8 @@ async fn list_rules(State(app): Shared, Admin(admin): Admin) -> Result<Response>
 
 /// Add a rule
 #[utoipa::path(
-    post, path = "/tenants/{slug}/rules", security(("key" = ["admin"])), request_body = Object,
+    post, path = "/tenants/{slug}/rules", security(("key" = ["admin"])),
+    request_body(content = Object, example = json!({"id": "reads", "action": "*.get_*", "effect": "allow"})),
     responses((status = CREATED, description = "The new version.", body = Published))
 )]
 async fn add_rule(State(app): Shared, Admin(admin): Admin, headers: HeaderMap, body: Body) -> Result<Response> {
@@ -53,7 +54,8 @@ async fn get_rule(State(app): Shared, Admin(admin): Admin, Id(id): Id<String>) -
 
 /// Replace a rule
 #[utoipa::path(
-    put, path = "/tenants/{slug}/rules/{id}", security(("key" = ["admin"])), request_body = Object,
+    put, path = "/tenants/{slug}/rules/{id}", security(("key" = ["admin"])),
+    request_body(content = Object, example = json!({"action": "*.get_*", "effect": "escalate"})),
     responses((status = OK, description = "The new version.", body = Published))
 )]
 async fn replace_rule(
