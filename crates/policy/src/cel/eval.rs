@@ -213,7 +213,7 @@ impl<'a> Evaluator<'a> {
     fn binary(&mut self, operator: Binary, a: &Value, b: &Value) -> Result<Value, Fault> {
         use Binary::{Add, Contains, EndsWith, In, Index, Split, StartsWith, Subtract};
         use Value::{Bool, Duration, List, Map, Text, Timestamp};
-        self.steps.spend(weight(a) + weight(b))?;
+        self.steps.spend(weight(b) + if matches!(operator, StartsWith | EndsWith) { 0 } else { weight(a) })?;
         let out_of_range = Fault::Failed("the time is out of range");
         Ok(match (a, operator, b) {
             (item, In, List(items)) => Bool(

@@ -85,6 +85,13 @@ fn an_ordinary_search_of_a_long_text_is_cheap_and_finds_the_same() {
 }
 
 #[test]
+fn looking_at_the_ends_of_a_long_text_does_not_pay_for_its_middle() {
+    let when = vec![r#"!params.v.startsWith("b") && !params.v.endsWith("b")"#; 100].join(" && ");
+    let params = format!(r#"{{"v": "{}"}}"#, "a".repeat(1 << 20));
+    assert_eq!(code(&load(&allowing("{v: string}", &when)), "t", &params), Code::Allowed);
+}
+
+#[test]
 fn a_glob_is_found_by_any_of_its_parts() {
     let rules = repeated(300, |n| format!("{{id: r{n}, action: ['x*.{n}.*', '*:{n}', '{n}:*'], effect: allow}}"));
     let policy = load(&format!("rules: [{rules}]"));
