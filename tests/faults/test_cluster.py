@@ -144,9 +144,9 @@ def test_the_promises_hold_behind_a_transaction_pooler(primary, survives):
         survives(cluster, reconnect)
 
 
-@pytest.mark.parametrize("round_robin", [0, 1])
-def test_transaction_pooler(postgres, serve, round_robin):
-    with pooler(postgres, default_pool_size=2, server_round_robin=round_robin) as port:
+@pytest.mark.parametrize("settings", [{}, {"server_round_robin": 1, "ignore_startup_parameters": "options"}])
+def test_transaction_pooler(postgres, serve, settings):
+    with pooler(postgres, default_pool_size=2, **settings) as port:
         replicas = [serve(port), serve(port)]
         tenant = Tenant(replicas[0], POLICY.replace("max: 3", "max: 77"))
         decisions = at_once(200, lambda n: tenant.resolve("spend", resource="r", via=replicas[n % 2]))

@@ -1,10 +1,11 @@
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 from conftest import REFUNDS
-from harness import OPERATOR_KEY, Link, Tenant, at_once, body, eventually, problem
+from harness import OPERATOR_KEY, Link, Tenant, at_once, body, eventually, ok, problem
 
 COUNTED = REFUNDS + "meters: [{id: calls, action: free.*, max: 300}]"
 
@@ -86,6 +87,18 @@ def test_a_tenant_whose_head_is_held_stalls_no_other(serve, postgres):
     eventually(lambda: stuck.agent("POST", "/resolve", json=body("free.a")).is_success)
 
 
+def test_acts_that_wait_for_their_head_share_one_connection(serve, postgres):
+    stuck = Tenant(serve(DATABASE_TIMEOUT="30s"), REFUNDS)
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = %s AND wait_event_type = 'Lock'"
+    with ThreadPoolExecutor() as pool, psycopg.connect(postgres.url(serve.database)) as holder:
+        holder.execute("SELECT FROM heads FOR UPDATE")
+        acts = pool.submit(at_once, 20, lambda _: stuck.admin("PATCH", json={}))
+        eventually(lambda: postgres.sql("postgres", waiting, serve.database) != [(0,)])
+        assert Tenant(stuck.replica, REFUNDS).resolve("free.a")["verdict"] == "allow"
+        assert postgres.sql("postgres", waiting, serve.database) == [(1,)]
+    assert all(answer.is_success for answer in acts.result())
+
+
 def test_a_row_that_the_database_refuses_fails_no_other_call(serve, link, postgres):
     replica = serve(link.port)
     tenants = [Tenant(replica, REFUNDS) for _ in range(2)]
@@ -114,3 +127,10 @@ def test_a_public_key_that_was_put_into_the_database_is_not_published(serve, pos
     )
     assert problem(victim.admin("GET", "/jwks")) == (503, "integrity_failure")
     assert other.admin("GET", "/jwks").is_success
+
+
+def test_a_revoked_key_is_not_published_again_by_a_change_of_its_state(serve, postgres):
+    tenant = Tenant(serve())
+    tenant.cli("signing-keys", "revoke", "--", ok(tenant.admin("GET", "/jwks"))["keys"][0]["kid"])
+    postgres.sql(serve.database, "UPDATE signing_keys SET state = 'retired', needed_until = 1e18 WHERE sealed IS NULL")
+    assert problem(tenant.admin("GET", "/jwks")) == (503, "integrity_failure")

@@ -1,10 +1,13 @@
 """One tenant asks for more than a replica can give. Another has to be served all the while."""
 
 import asyncio
+import base64
 import contextlib
+import functools
 import json
 import re
 import threading
+import time
 from collections import Counter
 
 import pytest
@@ -138,3 +141,60 @@ def test_a_caller_that_never_reads_its_answers_is_cut_off(serve):
     with replica.connect() as caller, pytest.raises(ConnectionError):
         while True:
             caller.sendall(b"GET /openapi.json HTTP/1.1\r\nHost: a\r\n\r\n" * 100)
+
+
+def test_answers_that_are_not_read_hold_their_tenants_places(serve):
+    replica = serve(MAX_IN_FLIGHT=512)
+    greedy, modest = Tenant(replica, REFUNDS + "#" * 8 * MIB), Tenant(replica, REFUNDS)
+    request = f"GET /tenants/{greedy.slug}/policy HTTP/1.1\r\nHost: a\r\nX-API-Key: {greedy.admin_key}\r\n\r\n"
+    with contextlib.ExitStack() as unread:
+        callers = [unread.enter_context(replica.connect()) for _ in range(10)]
+        for caller in callers:
+            caller.sendall(request.encode())
+        assert Counter(caller.recv(12) for caller in callers) == {b"HTTP/1.1 200": 3, b"HTTP/1.1 503": 7}
+        assert replica.in_flight() == 3 * 128
+        assert is_served(modest)
+    eventually(lambda: replica.in_flight() == 0)
+    assert len(greedy.admin("GET", "/policy").text) > 8 * MIB
+
+
+def test_a_call_keeps_its_place_after_its_caller_hangs_up(serve, postgres):
+    with Link(postgres.port) as link:
+        tenant = Tenant(replica := serve(link.port, DATABASE_TIMEOUT="30s"), REFUNDS)
+        assert is_served(tenant, 1)
+        link.frozen, content = True, json.dumps(body("free.a")).encode()
+        for count in range(1, 6):
+            with replica.connect() as caller:
+                caller.sendall(head(tenant, len(content)) + content)
+                time.sleep(0.2)
+            eventually(lambda count=count: replica.in_flight() == count)
+        link.mend()
+        eventually(lambda: replica.in_flight() == 0)
+
+
+def test_a_flood_of_large_tokens_does_not_starve_another_tenant(serve):
+    replica = serve()
+    greedy, modest = Tenant(replica, REFUNDS), Tenant(replica, REFUNDS)
+    header = base64.urlsafe_b64encode(json.dumps({"a": [0] * 230_000}).encode()).decode().rstrip("=")
+    with flood(greedy, {"token": f"{header}.e30.AA"}, 60, "/redeem") as answers:
+        eventually(lambda: answers[400, "malformed_token", False] > 2, 60)
+        for _ in range(5):
+            ok(modest.agent("POST", "/resolve", json=body("free.a"), timeout=5))
+
+
+def test_a_page_of_large_calls_ends_early_and_loses_none(tenant):
+    tenant.set_policy("rules: [{id: held, action: a, effect: escalate}]")
+    arguments = {f"k{n}": "x" * 16_000 for n in range(100)}
+    held = [tenant.resolve("a", arguments, resource=str(n))["decision_id"] for n in range(8)]
+    for path in "/approvals", "/decisions":
+        assert 1 < len(ok(tenant.admin("GET", path))["items"]) < 4
+        assert [one["decision_id"] for one in tenant.pages(path)] == held[::-1]
+
+
+def test_the_defaults_of_a_batch_count_once_for_each_item(tenant):
+    action = {"name": "free.a", "properties": {"text": "x" * 100_000}}
+    batch = {"subject": {"type": "agent", "id": "desk"}, "action": action, "resource": {"type": "t", "id": "1"}}
+    send = functools.partial(tenant.agent, "POST", "/access/v1/evaluations", tenant.add_key("enforcer"))
+    assert len(ok(send(json=batch | {"evaluations": [{}] * 5}))["evaluations"]) == 5
+    assert str(8 * MIB) in send(json=batch | {"evaluations": [{}] * 100}).json()["detail"]
+    assert len(tenant.decisions()) == 5

@@ -47,11 +47,11 @@ class Link:
                     continue
                 self._sockets += [client, upstream]
                 for source, sink in (client, upstream), (upstream, client):
-                    source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._relay, args=(source, sink, source is client), daemon=True).start()
 
     def _relay(self, source, sink, is_request):
         with contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 16):
                 time.sleep(self.delay)
                 while self.frozen and not self.refuses:

@@ -23,6 +23,9 @@ const BYTES_PER_ROOM: usize = 4 << 10;
 const ROOMS: usize = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
+/// How many requests read what a tenant has stored at once, of its people and again of its agents.
+const READERS: usize = 4;
+
 /// Beside decisions, a long job rests this many times as long as it works.
 const REST: u32 = 3;
 const LONGEST_REST: Duration = Duration::from_millis(500);
@@ -41,11 +44,18 @@ struct Taken {
     ever: u64,
     places: HashMap<TenantId, usize>,
     rooms: HashMap<TenantId, Arc<Semaphore>>,
+    readers: HashMap<(TenantId, Reader), Arc<Semaphore>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum Reader {
+    Person,
+    Agent,
 }
 
 /// Whoever finds none is turned away.
-pub struct Places<'a> {
-    admission: &'a Admission,
+pub struct Places {
+    admission: Arc<Admission>,
     tenant: TenantId,
     count: usize,
 }
@@ -61,13 +71,13 @@ impl Admission {
     }
 
     /// The place of a decision.
-    pub fn enter(&self, tenant: TenantId) -> Result<Places<'_>> {
+    pub fn enter(self: &Arc<Self>, tenant: TenantId) -> Result<Places> {
         let mut places = self.none(tenant);
         places.grow_to(1).map(|()| places)
     }
 
-    pub fn none(&self, tenant: TenantId) -> Places<'_> {
-        Places { admission: self, tenant, count: 0 }
+    pub fn none(self: &Arc<Self>, tenant: TenantId) -> Places {
+        Places { admission: self.clone(), tenant, count: 0 }
     }
 
     pub async fn room(&self, tenant: TenantId, bytes: usize) -> Result<Room> {
@@ -87,6 +97,13 @@ impl Admission {
         Ok(Room(Some(found.ok_or_else(|| Error::overloaded("Too many large calls are being judged."))?)))
     }
 
+    /// How large a stored call is cannot be known before it is read, so it is the readers that are counted.
+    pub async fn turn_to_read(&self, tenant: TenantId, reader: Reader) -> Option<OwnedSemaphorePermit> {
+        let own =
+            self.taken.lock().readers.entry((tenant, reader)).or_insert_with(|| Semaphore::new(READERS).into()).clone();
+        own.acquire_owned().await.ok()
+    }
+
     /// For one step of a long job. If decisions came meanwhile, it rests before it answers, and they get the time.
     pub async fn giving_way<T>(&self, work: impl Future<Output = T>) -> T {
         let (before, started) = (self.taken.lock().ever, Instant::now());
@@ -102,7 +119,7 @@ impl Admission {
     }
 }
 
-impl Places<'_> {
+impl Places {
     pub fn cover(&mut self, bytes: usize) -> Result<()> {
         // However few places there are, the largest body can get in.
         let count = (bytes / BYTES_PER_PLACE).min(self.admission.places / 2);
@@ -123,7 +140,7 @@ impl Places<'_> {
     }
 }
 
-impl Drop for Places<'_> {
+impl Drop for Places {
     fn drop(&mut self) {
         if self.count > 0 {
             let mut taken = self.admission.taken.lock();

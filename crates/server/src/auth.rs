@@ -11,8 +11,9 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 
 use crate::App;
-use crate::body::{Sender, path_part};
+use crate::body::path_part;
 use crate::problem::{Failure, Result};
+use crate::sender::Sender;
 
 pub struct Operator;
 /// The operator, or whoever has the key for metrics.
@@ -63,7 +64,10 @@ permission!(Person, |parts, app| staff(parts, app, &[Role::Approver, Role::Audit
 permission!(AnyKey, |parts, app| caller(parts, app).await?.map(Self).ok_or_else(|| forbidden("a tenant's key")));
 permission!(Agent, |parts, app| agent(parts, app).await.map(Self));
 permission!(RememberedAgent, |parts, app| match app.store.remembered_agent(key(parts)?) {
-    Some(agent) => Ok(Self(agent)),
+    Some(agent) => {
+        sender(parts).is(agent.tenant.id);
+        Ok(Self(agent))
+    }
     None => Box::pin(agent(parts, app)).await.map(Self),
 });
 
@@ -84,7 +88,13 @@ async fn staff(parts: &mut Parts, app: &App, roles: &[Role], needed: &str) -> Re
     let slug = path_part(parts, "slug").await;
     match caller {
         Some(caller) if slug.as_ref() != Some(&caller.tenant().slug) => Err(Error::not_found("tenant").into()),
-        Some(Caller::Staff(staff)) if staff.key.role == Role::Admin || roles.contains(&staff.key.role) => Ok(*staff),
+        Some(Caller::Staff(staff)) if staff.key.role == Role::Admin || roles.contains(&staff.key.role) => {
+            sender(parts).is(staff.tenant.id);
+            if parts.method.is_safe() {
+                sender(parts).wait_to_read(app).await;
+            }
+            Ok(*staff)
+        }
         _ => Err(forbidden(needed)),
     }
 }
@@ -103,8 +113,12 @@ async fn caller(parts: &mut Parts, app: &App) -> Result<Option<Caller>> {
     } else {
         app.store.authenticate(key).await?
     };
-    parts.extensions.insert(Sender(caller.tenant().id));
+    sender(parts).is(caller.tenant().id);
     Ok(Some(caller))
+}
+
+fn sender(parts: &mut Parts) -> &Sender {
+    parts.extensions.get_or_insert_default()
 }
 
 fn key(parts: &Parts) -> Result<&str> {

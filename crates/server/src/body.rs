@@ -15,9 +15,10 @@ use serde::de::DeserializeOwned;
 use crate::App;
 use crate::admission::{Places, Room};
 use crate::problem::{Failure, Result};
+use crate::sender::Sender;
 
-/// A longer body is read in its sender's turns.
-const SMALL: usize = 64 << 10;
+/// A longer body or answer is counted against its tenant.
+pub const SMALL: usize = 64 << 10;
 
 /// A JSON object. No body at all is an empty one.
 pub struct Input<T>(pub T);
@@ -27,14 +28,10 @@ pub struct Id<T>(pub T);
 /// The `{slug}` of a route that no key of that tenant opens.
 pub struct Slug(pub String);
 
-/// Whose share of the replica a request's body comes from. The operator and strangers have one between them.
-#[derive(Clone, Copy, Default)]
-pub struct Sender(pub TenantId);
-
 /// A body's share of the replica's memory, to be kept for as long as what was parsed from it.
-pub type Held<'a> = (Places<'a>, Room);
+pub type Held = (Places, Room);
 
-pub async fn read(app: &App, sender: TenantId, body: Body, limit: usize) -> Result<(Vec<u8>, Places<'_>)> {
+pub async fn read(app: &App, sender: TenantId, body: Body, limit: usize) -> Result<(Vec<u8>, Places)> {
     let (mut body, mut places) = (body, app.admission.none(sender));
     let all = async {
         let mut bytes = Vec::new();
@@ -69,7 +66,7 @@ pub async fn parse<T: Send + 'static, E: Into<Failure> + Send + 'static>(
     sender: TenantId,
     body: Body,
     parse: fn(&[u8], &Limits) -> Result<T, E>,
-) -> Result<(T, Held<'_>)> {
+) -> Result<(T, Held)> {
     let limits = app.config.limits;
     let (bytes, places) = read(app, sender, body, limits.body_bytes).await?;
     let room = app.admission.room(sender, bytes.len()).await?;
@@ -96,7 +93,7 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<App>> for Input<T> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
-        let Sender(sender) = request.extensions().get().copied().unwrap_or_default();
+        let sender = request.extensions().get().map(Sender::tenant).unwrap_or_default();
         let typed = |bytes: &[u8], limits: &Limits| {
             let text = Json::Object(object(bytes, limits)?).to_string();
             let input = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text));

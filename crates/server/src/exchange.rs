@@ -11,6 +11,7 @@ use tower_service::Service;
 
 use crate::App;
 use crate::problem::{Altered, Cause};
+use crate::sender::Sender;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -26,7 +27,10 @@ pub async fn answer(app: &App, mut router: Router, mut request: Request<Incoming
         *request.uri_mut() = bare;
     }
     let uri = request.uri().clone();
-    let Ok(mut response) = router.call(request).await;
+    let sender = Sender::default();
+    request.extensions_mut().insert(sender.clone());
+    let Ok(response) = router.call(request).await;
+    let mut response = sender.pay_for(app, &method, response);
     if matches!(response.status().as_u16(), 401 | 429 | 503) {
         app.refusing.take_about(REFUSAL).await;
     }

@@ -13,6 +13,7 @@ mod openapi;
 mod outbound;
 mod problem;
 mod routes;
+mod sender;
 mod waiting;
 
 use std::sync::Arc;
@@ -45,7 +46,7 @@ pub struct Config {
 struct App {
     config: Config,
     store: Store,
-    admission: admission::Admission,
+    admission: Arc<admission::Admission>,
     identities: identity::Identities,
     metrics: metrics::Metrics,
     outbound: outbound::Outbound,
@@ -58,7 +59,7 @@ struct App {
 /// Serves until `stopping` is cancelled, and then until the requests in flight are answered.
 pub async fn serve(listener: TcpListener, store: Store, config: Config, stopping: CancellationToken) {
     let app = Arc::new(App {
-        admission: admission::Admission::new(config.in_flight, config.limits.body_bytes),
+        admission: admission::Admission::new(config.in_flight, config.limits.body_bytes).into(),
         identities: identity::Identities::default(),
         metrics: metrics::Metrics::new(),
         outbound: outbound::Outbound::new(config.allow_private_urls),

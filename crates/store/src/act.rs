@@ -2,6 +2,7 @@ use assent_protocol::{ActRecord, RecordKind};
 use jiff::Timestamp;
 use serde::Serialize;
 use sqlx::query;
+use tokio::sync::OwnedMutexGuard;
 
 use crate::cells::Cells;
 use crate::database::Session;
@@ -20,6 +21,7 @@ pub struct Act<'a> {
     pub by: String,
     pub hash_key: HashKey,
     store: &'a Store,
+    _turn: Option<OwnedMutexGuard<()>>,
 }
 
 impl Store {
@@ -34,17 +36,26 @@ impl Store {
     }
 
     pub(crate) async fn act_as_operator(&self, tenant: &Tenant) -> Result<Act<'_>> {
-        let mut session = self.writes.begin().await?;
+        let turn = tokio::time::timeout(self.writes.timeout, tenant.turns.acting.clone().lock_owned()).await;
+        let (turn, mut session) = (turn.map_err(|_| Error::timed_out())?, self.writes.begin().await?);
         self.clock.check(&mut session).await?;
         let head = Head::lock_one(&mut session, &self.vault, tenant.id).await?;
-        Act::new(session, head, tenant.hash_key.clone(), self)
+        Ok(Act { _turn: Some(turn), ..Act::new(session, head, tenant.hash_key.clone(), self)? })
     }
 }
 
 impl<'a> Act<'a> {
     pub fn new(session: Session, head: Head, hash_key: HashKey, store: &'a Store) -> Result<Self> {
         let mut draft = Draft::new(head, Cells::default());
-        Ok(Self { session, now: draft.head.tick(store.now())?, draft, by: OPERATOR.into(), hash_key, store })
+        Ok(Self {
+            session,
+            now: draft.head.tick(store.now())?,
+            draft,
+            by: OPERATOR.into(),
+            hash_key,
+            store,
+            _turn: None,
+        })
     }
 
     pub fn tenant(&self) -> TenantId {

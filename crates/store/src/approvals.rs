@@ -4,7 +4,7 @@ use assent_policy::Hold;
 use assent_protocol::admin::Event;
 use assent_protocol::{Approval, ApprovalFilter, ApprovalStatus, Page, Settlement, Word};
 use jiff::Timestamp;
-use sqlx::query;
+use sqlx::{AssertSqlSafe, query};
 use uuid::Uuid;
 
 use crate::cells::{CellKey, Cells};
@@ -26,19 +26,19 @@ impl Store {
     /// Newest first.
     pub async fn approvals(&self, tenant: &Tenant, filter: &ApprovalFilter) -> Result<Page<Approval>> {
         let (limit, before) = (paging::limit(filter.limit)?, paging::before(filter.cursor.as_deref())?);
-        let all = query(match filter.status {
-            None => {
-                "SELECT seq, status, body, settlement FROM approvals WHERE tenant = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3"
-            }
-            Some(ApprovalStatus::Expired) => {
-                "SELECT seq, status, body, settlement FROM approvals WHERE tenant = $1 AND seq < $2
-                 AND (status = $4 OR status IN ('pending', 'approved') AND expires <= $5) ORDER BY seq DESC LIMIT $3"
-            }
-            Some(_) => {
-                "SELECT seq, status, body, settlement FROM approvals WHERE tenant = $1 AND seq < $2
-                 AND status = $4 AND (status IN ('rejected', 'used') OR expires > $5) ORDER BY seq DESC LIMIT $3"
-            }
-        });
+        let wanted = match filter.status {
+            None => "true",
+            Some(ApprovalStatus::Expired) => "(status = $4 OR status IN ('pending', 'approved') AND expires <= $5)",
+            Some(_) => "status = $4 AND (status IN ('rejected', 'used') OR expires > $5)",
+        };
+        // Past the page's size, a row comes without its body.
+        let all = query(AssertSqlSafe(format!(
+            "SELECT seq, status, CASE WHEN sum(octet_length(body)) OVER (ORDER BY seq DESC) - octet_length(body) < {}
+                 THEN body ELSE '' END, settlement
+             FROM (SELECT * FROM approvals WHERE tenant = $1 AND seq < $2 AND {wanted} ORDER BY seq DESC LIMIT $3) page
+             ORDER BY seq DESC",
+            paging::BYTES
+        )));
         let all = all
             .bind(tenant.id)
             .bind(before)
@@ -46,10 +46,9 @@ impl Store {
             .bind(filter.status.map(Word::as_str))
             .bind(self.now().as_microsecond());
         let rows: Vec<Row> = self.reads.all(all).await?;
-        Ok(paging::page(
-            rows.into_iter().map(|row| Ok((row.0, approval_of(row, self.now())?))).collect::<Result<_>>()?,
-            limit,
-        ))
+        let limit = rows.iter().take(limit).take_while(|(_, _, body, _)| !body.is_empty()).count();
+        let Page { items: rows, next } = paging::page(rows.into_iter().map(|row| (row.0, row)).collect(), limit);
+        Ok(Page { items: self.approvals_of(tenant.id, rows).await?, next })
     }
 
     /// Those of the approvals that a person has settled, or that have expired.
@@ -127,7 +126,12 @@ impl Store {
         let one = query("SELECT seq, status, body, settlement FROM approvals WHERE tenant = $1 AND seq = $2")
             .bind(tenant)
             .bind(seq);
-        self.reads.first(one).await?.map(|row| approval_of(row, self.now())).transpose()
+        Ok(self.approvals_of(tenant, self.reads.all(one).await?).await?.pop())
+    }
+
+    async fn approvals_of(&self, tenant: TenantId, rows: Vec<Row>) -> Result<Vec<Approval>> {
+        let (size, now) = (rows.iter().map(|(_, _, body, _)| body.len()).sum(), self.now());
+        self.turns(tenant).take_for(size, move || rows.into_iter().map(|row| approval_of(row, now)).collect()).await?
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, FromRow, PgConnection, PgPool, Postgres, Row};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, FromRow, PgConnection, PgPool, Postgres};
 
 use crate::{Error, Result};
 
@@ -163,18 +163,17 @@ fn pool(size: u32, timeout: Duration) -> PgPoolOptions {
     PgPoolOptions::new().max_connections(size.max(1)).acquire_timeout(timeout).acquire_slow_threshold(timeout)
 }
 
-/// Whether a pooler in transaction mode is in between. Without one, two connections keep a backend each.
+/// Whether a pooler is in between. Postgres takes any setting at the start of a connection. A pooler, whose backends
+/// have started already, refuses one that it does not know, or drops it.
 async fn is_pooled(options: &PgConnectOptions) -> sqlx::Result<bool> {
-    let (mut connections, mut backends) = ([options.connect().await?, options.connect().await?], Vec::<i32>::new());
-    for connection in &mut connections {
-        for _ in 0..8 {
-            backends.push(sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(&mut *connection).await?.try_get(0)?);
-        }
-    }
-    for connection in connections {
-        connection.close().await?;
-    }
-    Ok(!backends.chunk_by(i32::eq).map(<[i32]>::len).eq([8, 8]))
+    let mut connection = match options.clone().options([("assent.direct", "on")]).connect().await {
+        Ok(connection) => connection,
+        // If a plain connection fails too, that says why.
+        Err(_) => return options.connect().await?.close().await.map(|()| true),
+    };
+    let arrived = sqlx::raw_sql("SELECT WHERE current_setting('assent.direct', true) = 'on'");
+    let is_direct = arrived.fetch_optional(&mut connection).await?.is_some();
+    connection.close().await.map(|()| !is_direct)
 }
 
 fn decode<T: for<'r> FromRow<'r, PgRow>>(rows: &[PgRow]) -> Result<Vec<T>> {

@@ -14,9 +14,6 @@ use crate::{Error, Result, Store, Tenant, TenantId, paging};
 /// How many blocks one query searches at most.
 const BLOCKS_AT_ONCE: usize = 64;
 
-/// A page ends early once its records take this much.
-const PAGE_BYTES: usize = 32 << 20;
-
 impl Store {
     pub async fn decision(&self, tenant: &Tenant, id: Uuid) -> Result<DecisionRecord> {
         let found = self.decision_at(tenant.id, tenant.hash_key.seq_of(id)).await?;
@@ -42,13 +39,14 @@ impl Store {
             while found.len() <= limit {
                 let wanted = (limit + 1 - found.len()).min(128);
                 let rows = self.search(tenant.id, blocks, &range, &tags, wanted).await?;
-                for (seq, body) in &rows {
-                    let matching = Record::parse(body)?.into_decision().filter(|record| filter.matches(record));
-                    (range.end, bytes) = (*seq, bytes + body.len());
-                    found.extend(matching.map(|record| (*seq, record)));
+                let is_last = rows.len() < wanted && rows.iter().all(|(_, body)| body.is_some());
+                for (seq, body) in rows.into_iter().map_while(|(seq, body)| Some((seq, body?))) {
+                    (range.end, bytes) = (seq, bytes + body.len());
+                    let record = tenant.turns.take_for(body.len(), move || Record::parse(&body)).await??;
+                    found.extend(record.into_decision().filter(|one| filter.matches(one)).map(|one| (seq, one)));
                 }
-                limit = if bytes > PAGE_BYTES { limit.min(found.len().max(2) - 1) } else { limit };
-                if rows.len() < wanted {
+                limit = if bytes > paging::BYTES { limit.min(found.len().max(2) - 1) } else { limit };
+                if is_last {
                     break;
                 }
             }
@@ -59,7 +57,8 @@ impl Store {
     }
 
     pub(crate) async fn decision_at(&self, tenant: TenantId, seq: i64) -> Result<Option<DecisionRecord>> {
-        self.body_at(tenant, seq).await?.map_or(Ok(None), |body| Ok(Record::parse(&body)?.into_decision()))
+        let Some(body) = self.body_at(tenant, seq).await? else { return Ok(None) };
+        Ok(self.turns(tenant).take_for(body.len(), move || Record::parse(&body)).await??.into_decision())
     }
 
     /// `None` if there is no such record, or it has been pruned.
@@ -102,6 +101,7 @@ impl Store {
         Ok((first..=last).rev().filter(|block| excluded.binary_search(block).is_err()).collect())
     }
 
+    /// Past the size of a page, a row comes without its body.
     async fn search(
         &self,
         tenant: TenantId,
@@ -109,20 +109,24 @@ impl Store {
         range: &Range<i64>,
         tags: &[Tag],
         limit: usize,
-    ) -> Result<Vec<(i64, Vec<u8>)>> {
+    ) -> Result<Vec<(i64, Option<Vec<u8>>)>> {
         let starts: Vec<_> = blocks.iter().map(|block| range.start.max(block * BLOCK)).collect();
         let ends: Vec<_> = blocks.iter().map(|block| range.end.min((block + 1) * BLOCK)).collect();
         let tags: Vec<_> = tags.iter().map(|tag| &tag[..]).collect();
         // The blocks are read in the order given, and no further than the limit needs. Only decisions have tags.
         let found = query(
-            "SELECT r.seq, r.body FROM unnest($2::bigint[], $3::bigint[]) WITH ORDINALITY AS b (first, beyond, place), LATERAL (
-                 SELECT seq, body FROM records WHERE tenant = $1 AND seq >= first AND seq < beyond
-                 AND position(coalesce(($4::bytea[])[1], '') IN tags) > 0 AND tags <> ''
-                 AND NOT EXISTS (SELECT FROM unnest($4::bytea[]) tag WHERE position(tag IN tags) = 0)
-                 ORDER BY seq DESC LIMIT $5
-             ) r ORDER BY b.place, r.seq DESC LIMIT $5",
+            "SELECT seq, CASE WHEN sum(octet_length(body)) OVER (ORDER BY seq DESC) - octet_length(body) < $6 THEN body END
+             FROM (
+                 SELECT r.* FROM unnest($2::bigint[], $3::bigint[]) WITH ORDINALITY AS b (first, beyond, place), LATERAL (
+                     SELECT seq, body FROM records WHERE tenant = $1 AND seq >= first AND seq < beyond
+                     AND position(coalesce(($4::bytea[])[1], '') IN tags) > 0 AND tags <> ''
+                     AND NOT EXISTS (SELECT FROM unnest($4::bytea[]) tag WHERE position(tag IN tags) = 0)
+                     ORDER BY seq DESC LIMIT $5
+                 ) r ORDER BY b.place, r.seq DESC LIMIT $5
+             ) found ORDER BY seq DESC",
         );
-        self.reads.all(found.bind(tenant).bind(starts).bind(ends).bind(tags).bind(limit as i64)).await
+        let found = found.bind(tenant).bind(starts).bind(ends).bind(tags).bind(limit as i64);
+        self.reads.all(found.bind(paging::BYTES as i64)).await
     }
 
     async fn add_outcomes(&self, tenant: TenantId, decisions: &mut [DecisionRecord]) -> Result<()> {

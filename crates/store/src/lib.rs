@@ -51,7 +51,7 @@ use parking_lot::{Mutex, RwLock};
 
 pub use caller::{Agent, Caller, KeyDigest, Staff, Tenant};
 pub use error::{Error, Refusal};
-pub use ledger::Committed;
+pub use ledger::{Committed, Share};
 pub use outbox::Due;
 pub use overview::{Cause, Counts, Hours, Summary, hour_of};
 pub use policies::PolicyChange;

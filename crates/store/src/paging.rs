@@ -2,6 +2,9 @@ use assent_protocol::Page;
 
 use crate::{Error, Refusal, Result};
 
+/// A page ends early once what it has read takes this much.
+pub const BYTES: usize = 4 << 20;
+
 /// How many items to return.
 pub fn limit(asked: Option<u32>) -> Result<usize> {
     match asked.unwrap_or(50) {

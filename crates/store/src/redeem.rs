@@ -7,10 +7,15 @@ use crate::{Error, Refusal, Result, Store, Tenant};
 
 impl Store {
     /// Uses up a verdict that lets a call through. Returns its decision's id.
-    pub async fn redeem(&self, tenant: &Tenant, token: &str) -> Result<Uuid> {
-        let token = Token::parse(token)?;
-        let key = KeySet::from(&self.jwks(tenant).await?).get(token.kid());
-        let verdict = token.authenticate(key, Clock { now: self.now().as_second(), leeway: Clock::DEFAULT_LEEWAY })?;
+    pub async fn redeem(&self, tenant: &Tenant, token: String) -> Result<Uuid> {
+        let keys = KeySet::from(&self.jwks(tenant).await?);
+        let (size, clock) = (token.len(), Clock { now: self.now().as_second(), leeway: Clock::DEFAULT_LEEWAY });
+        let authenticate = move || {
+            let token = Token::parse(&token)?;
+            let key = keys.get(token.kid());
+            token.authenticate(key, clock)
+        };
+        let verdict = tenant.turns.take_for(size, authenticate).await??;
         let claims = verdict.authorization().map(|_| verdict.claims())?;
         let decision: Uuid = claims
             .jti

@@ -50,7 +50,8 @@ impl Store {
     /// Takes a key out of the JWKS at once. If it was in use or next, another takes its place.
     pub async fn revoke_signing_key(&self, admin: &Staff, kid: &str) -> Result<()> {
         let mut act = self.act(admin).await?;
-        let revoke = query("UPDATE signing_keys SET state = 'revoked', sealed = NULL WHERE tenant = $1 AND kid = $2");
+        let revoke =
+            query("UPDATE signing_keys SET state = 'revoked', seal = '', sealed = NULL WHERE tenant = $1 AND kid = $2");
         if kid.contains('\0') || act.session.run(revoke.bind(act.tenant()).bind(kid)).await? == 0 {
             return Err(Error::not_found("signing key"));
         }

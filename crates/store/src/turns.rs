@@ -20,6 +20,8 @@ pub struct Turns {
     spent: AtomicU64,
     line: Mutex<()>,
     thread: Arc<Mutex<()>>,
+    /// Acts wait here, and not for the head with a connection each.
+    pub(crate) acting: Arc<Mutex<()>>,
 }
 
 impl Turns {

@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use super::{Routes, Shared};
 use crate::App;
+use crate::admission::Reader;
 use crate::auth::{Agent, Approver};
 use crate::body::{Id, Input, Query};
 use crate::problem::Result;
@@ -43,12 +44,16 @@ async fn await_approval(
     Query(Wait { wait }): Query<Wait>,
 ) -> Result<Json<Approval>> {
     let (tenant, wait) = (&agent.tenant, Duration::from_secs(wait.unwrap_or(0).min(LONGEST_WAIT)));
-    let own = Some(app.store.approval(tenant, id).await?).filter(|approval| approval.agent == agent.setting.agent.id);
+    let read = async || {
+        let _turn = app.admission.turn_to_read(tenant.id, Reader::Agent).await;
+        app.store.approval(tenant, id).await
+    };
+    let own = Some(read().await?).filter(|approval| approval.agent == agent.setting.agent.id);
     let mut approval = own.ok_or_else(|| Error::not_found("approval"))?;
     if approval.status == ApprovalStatus::Pending && !wait.is_zero() {
         drop(approval);
         app.stopping.run_until_cancelled(tokio::time::timeout(wait, app.waiting.until_settled(tenant, id))).await;
-        approval = app.store.approval(tenant, id).await?;
+        approval = read().await?;
     }
     Ok(Json(with_url(&app, tenant, approval)))
 }

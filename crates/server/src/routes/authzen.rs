@@ -1,7 +1,7 @@
 //! The OpenID AuthZEN Authorization API 1.0. Members that it does not know are ignored, as the standard asks.
 
 use assent_protocol::{Call, CallError, Decision, Json as Value, Limits, Object, Problem, Verdict};
-use assent_store::{Error, Refusal, Tenant};
+use assent_store::{Error, Refusal, Share, Tenant};
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
@@ -9,7 +9,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::deciding::decide;
+use super::deciding::{admit, decide};
 use super::{Routes, Shared};
 use crate::App;
 use crate::auth::Enforcer;
@@ -63,9 +63,8 @@ enum Evaluations {
     responses((status = OK, description = "It is charged and recorded like `/resolve`.", body = Evaluation))
 )]
 async fn evaluation(State(app): Shared, Enforcer(enforcer): Enforcer, body: Body) -> Result<Json<Evaluation>> {
-    let _place = app.admission.enter(enforcer.tenant.id)?;
-    let (request, _held) = body::parse(&app, enforcer.tenant.id, body, body::object).await?;
-    Ok(Json(evaluate(&app, &enforcer.tenant, &request).await?))
+    let (request, share) = admit(&app, &enforcer.tenant, body, body::object).await?;
+    Ok(Json(evaluate(&app, &enforcer.tenant, &request, &share).await?))
 }
 
 /// Decide several calls in order, as AuthZEN asks
@@ -75,8 +74,7 @@ async fn evaluation(State(app): Shared, Enforcer(enforcer): Enforcer, body: Body
     responses((status = OK, description = "One answer for each that was decided.", body = Evaluations))
 )]
 async fn evaluations(State(app): Shared, Enforcer(enforcer): Enforcer, body: Body) -> Result<Json<Evaluations>> {
-    let _place = app.admission.enter(enforcer.tenant.id)?;
-    let (mut defaults, _held) = body::parse(&app, enforcer.tenant.id, body, body::object).await?;
+    let (mut defaults, share) = admit(&app, &enforcer.tenant, body, body::object).await?;
     let stops_at = match at(&defaults, "options", "evaluations_semantic").map(Value::as_str) {
         None | Some(Some("execute_all")) => None,
         Some(Some("deny_on_first_deny")) => Some(false),
@@ -97,13 +95,22 @@ async fn evaluations(State(app): Shared, Enforcer(enforcer): Enforcer, body: Bod
         Some(_) => return Err(malformed(format!("`evaluations` is a list of at most {} objects", Limits::CALLS))),
     };
     if items.is_empty() {
-        return Ok(Json(Evaluations::One(evaluate(&app, &enforcer.tenant, &defaults).await?)));
+        return Ok(Json(Evaluations::One(evaluate(&app, &enforcer.tenant, &defaults, &share).await?)));
+    }
+
+    // Each item gets a copy of the defaults, so together they could be far larger than the body.
+    let limit = app.config.limits.body_bytes;
+    let taken = |name: &str| items.iter().filter_map(Value::as_object).filter(|item| !item.contains_key(name)).count();
+    if PARTS.iter().map(|name| taken(name) * defaults.get(name).map_or(0, Value::size)).sum::<usize>() > limit {
+        return Err(malformed(format!(
+            "the defaults, once for each evaluation, are larger than the limit of {limit} bytes"
+        )));
     }
 
     let mut evaluations = Vec::with_capacity(items.len());
     for item in items.iter().filter_map(Value::as_object) {
         let part = |name: &str| Some((name.to_owned(), item.get(name).or(defaults.get(name))?.clone()));
-        let answer = evaluate(&app, &enforcer.tenant, &PARTS.into_iter().filter_map(part).collect()).await;
+        let answer = evaluate(&app, &enforcer.tenant, &PARTS.into_iter().filter_map(part).collect(), &share).await;
         let answer = answer.unwrap_or_else(|failure| {
             let Problem { status, code, detail, .. } = *failure.problem;
             Evaluation {
@@ -142,7 +149,7 @@ fn example() -> serde_json::Value {
     })
 }
 
-async fn evaluate(app: &App, tenant: &Tenant, request: &Object) -> Result<Evaluation> {
+async fn evaluate(app: &App, tenant: &Tenant, request: &Object, share: &Share) -> Result<Evaluation> {
     let (_, id) = (text(request, "subject", "type")?, text(request, "subject", "id")?);
     let call = call(request, &app.config.limits)?;
     match app.store.agent_named(tenant, id).await {
@@ -151,7 +158,7 @@ async fn evaluate(app: &App, tenant: &Tenant, request: &Object) -> Result<Evalua
             Ok(Evaluation { decision: false, context })
         }
         agent => {
-            let decision = decide(app, agent?, call, None).await?;
+            let decision = decide(app, agent?, call, None, share).await?;
             Ok(Evaluation { decision: decision.verdict == Verdict::Allow, context: Grounds::Decided(decision.into()) })
         }
     }

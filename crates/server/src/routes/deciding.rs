@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use assent_protocol::{Call, Decision, Decisions, Outcome, Redeem, Redeemed};
-use assent_store::{Committed, Tenant};
+use assent_protocol::{Call, Decision, Decisions, Limits, Outcome, Redeem, Redeemed};
+use assent_store::{Committed, Share, Tenant};
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -37,11 +37,10 @@ async fn resolve(
     RememberedAgent(agent): RememberedAgent,
     request: Request,
 ) -> Result<impl IntoResponse> {
-    let _place = app.admission.enter(agent.tenant.id)?;
     let idempotency_key = idempotency_key(request.headers())?;
-    let (call, _held) = body::parse(&app, agent.tenant.id, request.into_body(), Call::parse).await?;
+    let (call, share) = admit(&app, &agent.tenant, request.into_body(), Call::parse).await?;
     let mut answer = Vec::with_capacity(1024);
-    serde_json::to_writer(&mut answer, &decide(&app, agent, call, idempotency_key).await?)
+    serde_json::to_writer(&mut answer, &decide(&app, agent, call, idempotency_key, &share).await?)
         .map_err(|error| Failure::internal(error.to_string()))?;
     // A commit's verdicts are all signed and then all sent, which keeps the caches warm and wakes a client less often.
     tokio::task::yield_now().await;
@@ -54,16 +53,15 @@ async fn resolve(
     responses((status = OK, description = "If one call is refused or escalated, nothing is charged.", body = Decisions))
 )]
 async fn resolve_all(State(app): Shared, Agent(agent): Agent, request: Request) -> Result<Json<Decisions>> {
-    let _place = app.admission.enter(agent.tenant.id)?;
     if idempotency_key(request.headers())?.is_some() {
         return Err(Failure::bad_request("invalid_request", "Only /resolve takes an Idempotency-Key."));
     }
-    let (mut calls, _held) = body::parse(&app, agent.tenant.id, request.into_body(), Call::parse_all).await?;
+    let (mut calls, share) = admit(&app, &agent.tenant, request.into_body(), Call::parse_all).await?;
     for call in &mut calls {
         app.identify(&agent.policy, call).await?;
     }
     let mut decisions = Vec::new();
-    for committed in app.store.resolve_all(agent.clone(), calls).await? {
+    for committed in app.store.resolve_all(agent.clone(), calls, share.clone()).await? {
         decisions.push(answer(&app, &agent.tenant, committed).await?);
     }
     Ok(Json(Decisions { decisions }))
@@ -75,8 +73,7 @@ async fn resolve_all(State(app): Shared, Agent(agent): Agent, request: Request) 
     responses((status = OK, description = "What `/resolve` would answer.", body = Decision))
 )]
 async fn evaluate(State(app): Shared, Agent(agent): Agent, body: Body) -> Result<Json<Decision>> {
-    let _place = app.admission.enter(agent.tenant.id)?;
-    let (mut call, _held) = body::parse(&app, agent.tenant.id, body, Call::parse).await?;
+    let (mut call, _share) = admit(&app, &agent.tenant, body, Call::parse).await?;
     app.identify(&agent.policy, &mut call).await?;
     let decision = app.store.evaluate(&agent, call).await?;
     Ok(Json(with_link(&app, &agent.tenant, decision)))
@@ -92,7 +89,9 @@ async fn redeem(
     AnyKey(caller): AnyKey,
     Input(Redeem { token }): Input<Redeem>,
 ) -> Result<Json<Redeemed>> {
-    Ok(Json(Redeemed { decision_id: app.store.redeem(caller.tenant(), &token).await? }))
+    let mut places = app.admission.enter(caller.tenant().id)?;
+    places.cover(token.len())?;
+    Ok(Json(Redeemed { decision_id: app.store.redeem(caller.tenant(), token).await? }))
 }
 
 /// Record what happened when the tool ran
@@ -106,9 +105,21 @@ async fn report_outcome(
     Id(id): Id<Uuid>,
     Input(outcome): Input<Outcome>,
 ) -> Result<Json<Outcome>> {
-    let _place = app.admission.enter(agent.tenant.id)?;
-    app.store.report(agent, id, outcome).await?;
+    let place = app.admission.enter(agent.tenant.id)?;
+    app.store.report(agent, id, outcome, Arc::new(place)).await?;
     Ok(Json(outcome))
+}
+
+/// Takes the place of a decision, and parses its body.
+pub async fn admit<T: Send + 'static, E: Into<Failure> + Send + 'static>(
+    app: &App,
+    tenant: &Tenant,
+    body: Body,
+    parse: fn(&[u8], &Limits) -> Result<T, E>,
+) -> Result<(T, Share)> {
+    let place = app.admission.enter(tenant.id)?;
+    let (parsed, held) = body::parse(app, tenant.id, body, parse).await?;
+    Ok((parsed, Arc::new((place, held))))
 }
 
 /// `agent` may be out of date, and so not know the issuer of a good token.
@@ -117,12 +128,13 @@ pub async fn decide(
     mut agent: Arc<assent_store::Agent>,
     mut call: Call,
     idempotency_key: Option<String>,
+    share: &Share,
 ) -> Result<Decision> {
     if app.identify(&agent.policy, &mut call).await.is_err() {
         agent = Box::pin(app.store.refreshed(&agent)).await?;
         app.identify(&agent.policy, &mut call).await?;
     }
-    answer(app, &agent.tenant, app.store.resolve(agent.clone(), call, idempotency_key).await?).await
+    answer(app, &agent.tenant, app.store.resolve(agent.clone(), call, idempotency_key, share.clone()).await?).await
 }
 
 async fn answer(app: &App, tenant: &Tenant, committed: Committed) -> Result<Decision> {

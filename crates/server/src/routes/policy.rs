@@ -97,7 +97,7 @@ pub async fn publish(
     Ok((status, etag(published.version), Json(published)).into_response())
 }
 
-pub async fn source<'a>(app: &'a App, admin: &Staff, body: Body) -> Result<(String, Places<'a>)> {
+pub async fn source(app: &App, admin: &Staff, body: Body) -> Result<(String, Places)> {
     let (bytes, places) = body::read(app, admin.tenant.id, body, app.config.limits.policy_bytes).await?;
     let source = String::from_utf8(bytes).map_err(|error| {
         Failure::bad_request(

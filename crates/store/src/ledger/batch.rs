@@ -86,8 +86,8 @@ impl Batch {
         }
         self.book.left.splice(..0, self.jobs.drain(answers.len()..));
         // Otherwise a long line would be served just as its callers give up, and they would be charged for nothing.
-        for late in self.book.left.extract_if(.., |pending| started - pending.since > store.writes.timeout / 2) {
-            late.reply.send(Err(Error::overloaded("This tenant's calls take too long to judge."))).ok();
+        for late in self.book.left.extract_if(.., |pending| started - pending.since > store.writes.timeout * 4 / 5) {
+            late.reply.send(Err(Error::overloaded("Too many of this tenant's calls wait for their turn."))).ok();
         }
         Ok(answers)
     }

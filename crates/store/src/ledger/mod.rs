@@ -31,6 +31,9 @@ use committer::Committer;
 /// Of a record with no arguments.
 const RECORD_BYTES: usize = 1024;
 
+/// What a call holds of the replica. Its job keeps that, since it can outlast a caller that hangs up.
+pub type Share = Arc<dyn Send + Sync>;
+
 pub struct Queue(mpsc::UnboundedSender<Message>);
 
 enum Message {
@@ -43,6 +46,7 @@ enum Message {
 struct Pending {
     job: Job,
     since: Instant,
+    _share: Share,
     /// The job comes back, since the agent that it was judged for may be newer than the one that was handed in.
     reply: oneshot::Sender<Result<(Job, Staged)>>,
 }
@@ -75,9 +79,9 @@ pub fn queue() -> (Queue, Committer) {
 }
 
 impl Store {
-    async fn commit(&self, job: Job) -> Result<(Job, Staged)> {
+    async fn commit(&self, job: Job, share: Share) -> Result<(Job, Staged)> {
         let (reply, answer) = oneshot::channel();
-        self.ledger.send(Message::Job(Pending { job, since: Instant::now(), reply }));
+        self.ledger.send(Message::Job(Pending { job, since: Instant::now(), _share: share, reply }));
         let answer = tokio::time::timeout(self.writes.timeout, answer).await.map_err(|_| Error::timed_out())?;
         answer.map_err(|_| Error::Unavailable("the ledger has stopped".into()))?
     }
@@ -110,7 +114,7 @@ impl Job {
         }
         let limits = together::shared(store.limits, calls.len());
         for call in calls {
-            *call = agent.tenant.turns.take(|| call.again(&agent, &limits, store.now())).await?;
+            *call = call.again(agent.clone(), limits, store.now()).await?;
         }
         self.agent = agent;
         Ok(())

@@ -6,7 +6,7 @@ use assent_protocol::{Charge, Outcome, OutcomeRecord, RecordKind};
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{Job, RECORD_BYTES, Staged, Work};
+use super::{Job, RECORD_BYTES, Share, Staged, Work};
 use crate::cells::CellKey;
 use crate::draft::Draft;
 use crate::{Agent, Error, Refusal, Result, Store};
@@ -20,7 +20,7 @@ pub struct Report {
 }
 
 impl Store {
-    pub async fn report(&self, agent: Arc<Agent>, decision_id: Uuid, outcome: Outcome) -> Result<()> {
+    pub async fn report(&self, agent: Arc<Agent>, decision_id: Uuid, outcome: Outcome, share: Share) -> Result<()> {
         if outcome.ms.is_some_and(|ms| ms < 0.0) {
             return Err(Error::invalid("`ms` cannot be negative."));
         }
@@ -40,7 +40,7 @@ impl Store {
             .ok_or_else(|| Error::corrupt("a charge"))?;
         let report =
             Report { decision_id, decided_at: record.time, outcome, once: CellKey::outcome(record.seq), charges };
-        self.commit(Job { agent, work: Work::Outcome(report.into()), size: RECORD_BYTES }).await.map(drop)
+        self.commit(Job { agent, work: Work::Outcome(report.into()), size: RECORD_BYTES }, share).await.map(drop)
     }
 }
 

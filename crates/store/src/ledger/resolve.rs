@@ -9,10 +9,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Staged;
 use super::judging::Judging;
 use super::kept::Kept;
 use super::shadow::Shadow;
+use super::{Staged, size};
 use crate::approvals::{change_holds, change_pending};
 use crate::cells::{CellKey, Cells};
 use crate::draft::{Draft, Opened};
@@ -73,13 +73,14 @@ impl Resolve {
     }
 
     /// Under a newer policy, which may no longer believe the user's token.
-    pub fn again(&self, agent: &Agent, limits: &Limits, now: Timestamp) -> Result<Self> {
+    pub async fn again(&self, agent: Arc<Agent>, limits: Limits, now: Timestamp) -> Result<Self> {
         let call = self.judging.prepared.call();
         call.user
             .iter()
             .try_for_each(|user| agent.policy.accepts(user).map(drop))
             .map_err(|why| Error::invalid_user(&why))?;
-        Ok(Self::new(agent, call.clone(), self.idempotency.as_ref().map(|one| one.key.clone()), limits, now))
+        let (call, key) = (call.clone(), self.idempotency.as_ref().map(|one| one.key.clone()));
+        agent.tenant.turns.clone().take_for(size(&call), move || Self::new(&agent, call, key, &limits, now)).await
     }
 
     pub fn cells(&self) -> Vec<&CellKey> {

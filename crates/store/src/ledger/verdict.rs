@@ -5,7 +5,7 @@ use assent_protocol::{Call, Decision};
 use assent_verdict::{Bound, Claims, Secrets};
 
 use super::resolve::{Decided, Issued, Resolve};
-use super::{Job, Staged, Work, size, together};
+use super::{Job, Share, Staged, Work, size, together};
 use crate::{Agent, Error, Refusal, Result, Store};
 
 /// A decision that is on record. Only the ledger makes one, and nothing else can sign a verdict.
@@ -19,13 +19,20 @@ pub struct Committed {
 
 impl Store {
     /// Decides, charges and records. `agent` may be out of date: the ledger finds out, and judges the call again.
-    pub async fn resolve(&self, agent: Arc<Agent>, call: Call, idempotency_key: Option<String>) -> Result<Committed> {
+    pub async fn resolve(
+        &self,
+        agent: Arc<Agent>,
+        call: Call,
+        idempotency_key: Option<String>,
+        share: Share,
+    ) -> Result<Committed> {
         self.throttle.admit(&agent)?;
         let (size, limits, now, judged_for) = (size(&call), self.limits, self.now(), agent.clone());
         let prepare =
             move || Work::Resolve(Resolve::new(&judged_for, call.into(), idempotency_key, &limits, now).into());
         let work = agent.tenant.turns.take_for(size, prepare).await?;
-        let (Job { agent, work: Work::Resolve(resolve), .. }, staged) = self.commit(Job { agent, work, size }).await?
+        let (Job { agent, work: Work::Resolve(resolve), .. }, staged) =
+            self.commit(Job { agent, work, size }, share).await?
         else {
             return Err(Error::corrupt("a job"));
         };
@@ -51,7 +58,7 @@ impl Store {
     }
 
     /// All the calls' decisions if all go through. Otherwise nothing is charged, and these are the refusals.
-    pub async fn resolve_all(&self, agent: Arc<Agent>, calls: Vec<Call>) -> Result<Vec<Committed>> {
+    pub async fn resolve_all(&self, agent: Arc<Agent>, calls: Vec<Call>, share: Share) -> Result<Vec<Committed>> {
         self.throttle.admit(&agent)?;
         let (limits, now) = (together::shared(self.limits, calls.len()), self.now());
         let (mut prepared, sizes) = (Vec::with_capacity(calls.len()), Vec::from_iter(calls.iter().map(size)));
@@ -61,7 +68,7 @@ impl Store {
             prepared.push(agent.tenant.turns.take_for(*size, prepare).await?);
         }
         let (Job { agent, work: Work::Together(calls), .. }, Staged::Together(decided)) =
-            self.commit(Job { agent, work: Work::Together(prepared), size: sizes.iter().sum() }).await?
+            self.commit(Job { agent, work: Work::Together(prepared), size: sizes.iter().sum() }, share).await?
         else {
             return Err(Error::corrupt("a job"));
         };

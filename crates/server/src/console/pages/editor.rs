@@ -8,7 +8,6 @@ use assent_store::{Error, Staff};
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use jiff::Timestamp;
 use maud::{Markup, html};
 
 use crate::App;
@@ -76,7 +75,7 @@ async fn try_call(State(app): Shared, Admin(admin): Admin, visit: Visit) -> Resu
     };
     let explained: Result<_> = async {
         let agent = app.store.agent(&admin.tenant, visit.form.text("agent")).await?;
-        Ok(Arc::new(policy).explain(call_of(&app, &visit)?, agent, Timestamp::now()))
+        Ok(Arc::new(policy).explain(call_of(&app, &visit)?, agent, app.store.now()))
     }
     .await;
     let trial = explained.as_ref().map_or_else(|failure| parts::refusal(Some(failure)), result);

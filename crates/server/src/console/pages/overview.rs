@@ -47,7 +47,7 @@ pub fn routes() -> Routes {
 
 async fn overview(State(app): Shared, Auditor(auditor): Auditor, visit: Visit) -> Result<Page> {
     let period = PERIODS.iter().find(|period| period.id == visit.form.text("period")).unwrap_or(&DAY);
-    let first = (hour_of(Timestamp::now()) / period.hours_per_bar + 1 - period.bars) * period.hours_per_bar;
+    let first = (hour_of(app.store.now()) / period.hours_per_bar + 1 - period.bars) * period.hours_per_bar;
     let start_of = |hour: i64| Timestamp::from_second(hour * 3600).unwrap_or_default();
     let (mut hours, mut whole, mut bars) =
         (app.store.overview(&auditor.tenant, first).await?, Summary::default(), Vec::new());
