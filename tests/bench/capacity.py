@@ -48,6 +48,7 @@ def neighbours(seconds):
         ("10,240 connections, ten times its limit", free, body("read"), 10_240),
         ("conditions near the limit of steps, on 1,000 connections", COSTLY, SORT, 1000),
         ("8 MiB texts, on 100 connections", free, body("write", {"text": "x" * 8_380_000}), 100),
+        ("8 MiB lists of small objects, on 100 connections", free, body("write", {"ids": [{"a": 0}] * 1_040_000}), 100),
         ("8 MiB lists of digits, on 100 connections", free, body("write", {"ids": [0] * 4_190_000}), 100),
     ]:
         with Assent(Workload(100), MAX_IN_FLIGHT=1024) as ours, ThreadPoolExecutor() as pool:

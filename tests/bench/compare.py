@@ -9,14 +9,20 @@ from workload import Workload
 
 def peers(seconds):
     workload = Workload(1000)
-    with Assent(workload) as ours, Opa(workload, same_job=True) as same, Opa(workload, same_job=False) as bare:
-        busy, same_busy, bare_busy = in_turns([ours, same, bare], seconds)
+    with (
+        Assent(workload) as ours,
+        Assent(workload, is_new=True) as new,
+        Opa(workload, same_job=True) as same,
+        Opa(workload, same_job=False) as bare,
+    ):
+        busy, same_busy, bare_busy, new_busy = in_turns([ours, same, bare, new], seconds)
         alone, same_alone = in_turns([ours, same], max(seconds // 2, 1), connections=1)
         for name, theirs, target in ("on the same job", same_busy, 5), ("deciding only", bare_busy, 1.7):
             figure = f"{busy.cpu:.0f} against {theirs.cpu:.0f} µs: {theirs.cpu / busy.cpu:.1f}× as fast"
             missed = "" if theirs.cpu / busy.cpu >= target else ": missed"
             yield f"CPU per decision at 1,000 rules, against OPA {name}", figure, f"{target}×{missed}"
         yield "p99 at 64 connections, against OPA on the same job", *at_most(0.5, busy.p99, same_busy.p99, "ms", 1)
+        yield "CPU and p99 on a new Postgres", f"{new_busy.cpu:.0f} µs and {new_busy.p99:.1f} ms", ""
         yield "p50 of one caller, against OPA on the same job", *at_most(1.3, alone.p50, same_alone.p50, "ms", 2)
         yield "memory at 1,000 rules", f"{ours.memory():.0f} MiB", "50 MiB"
     bars = {

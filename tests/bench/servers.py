@@ -78,12 +78,13 @@ def in_turns(servers, seconds, **options):
 class Assent(Server):
     """With its default settings, on a Postgres of its own with the default ones. `more` is added to the policy."""
 
-    def __init__(self, workload, tenants=1, more="", **settings):
+    def __init__(self, workload, tenants=1, more="", is_new=False, **settings):
         super().__init__()
         with on_the_servers_core():
             self.postgres = self.enter_context(Postgres())
             self.replica = self.enter_context(Replica(self.postgres.url("postgres"), **settings))
-        self.reach_steady_state()
+        if not is_new:
+            self.reach_steady_state()
         self.url, self.policy, keys = f"{self.replica.url}/resolve", workload.policy() + more, {}
         self.tenants = [Tenant(self.replica) for _ in range(tenants)]
         for tenant in self.tenants:
