@@ -89,7 +89,7 @@ impl Prepared {
         let reads_what_was_sent = read.root == Root::Params && rule.effect == Verdict::Rewrite;
         let masked = if reads_what_was_sent { self.parameters() } else { self.masked(read.root)? };
         let Some((first, rest)) = read.steps.split_first() else { return Some(Json::Object(masked.to_object())) };
-        let inner = rest.iter().try_fold(masked.mask_of(first)?, |outer, step| outer.as_object()?.get(&**step));
+        let inner = rest.iter().try_fold(masked.mask_of(first)?, |outer, step| outer.as_object()?.get(step));
         Some(inner.cloned().unwrap_or_else(|| MASK.into()))
     }
 }

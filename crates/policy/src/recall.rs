@@ -47,7 +47,7 @@ impl Policy {
         let (mut withheld, mut lacks_roles) = (withheld.to_vec(), false);
         // The record has only the claims that the policy of its day named.
         if let Some((user, issuer)) = record.user.as_ref().and_then(|user| Some((user, self.issuer_of(user)?))) {
-            let dropped = issuer.named().filter(|name| !user.claims.contains_key(*name));
+            let dropped = issuer.named().filter(|name| !user.claims.contains_key(name));
             withheld.extend(dropped.map(|name| format!("user.{name}")));
             lacks_roles = issuer.roles.as_ref().is_some_and(|claim| withheld.contains(&format!("user.{claim}")));
         }

@@ -96,7 +96,7 @@ impl Bound {
     pub(crate) fn check_parameters(&self, expected: &Object) -> Result<(), String> {
         let Digests { salt, parameters: hidden, .. } = &self.digests;
         hidden.check(&self.parameters, expected, salt, "parameter")?;
-        match self.parameters.keys().chain(hidden.each.keys()).find(|name| !expected.contains_key(*name)) {
+        match self.parameters.keys().chain(hidden.each.keys()).find(|name| !expected.contains_key(name)) {
             Some(name) => Err(format!("the verdict has the parameter {}, and the bindings do not", quoted(name))),
             None => Ok(()),
         }

@@ -63,7 +63,7 @@ impl<'w> Faults<'w> {
         }
         for (name, field) in shapes.iter().flat_map(|shape| &shape.fields) {
             let at = at.child(Step::Name(name));
-            match values.get(&**name).filter(|value| **value != Json::Null) {
+            match values.get(name).filter(|value| **value != Json::Null) {
                 value if self.lacks(&at, value) => {
                     let is_plain = matches!(field.kind, Kind::Any | Kind::String { pattern: None, max_length: None });
                     self.is_unsure |= if value.is_some() { !is_plain } else { !field.optional };
