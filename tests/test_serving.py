@@ -155,3 +155,13 @@ def test_the_key_for_metrics_opens_nothing_else(serve):
     replica = serve(METRICS_KEY=(key := "m" * 32))
     asked = ("/metrics", key), ("/metrics", OPERATOR_KEY), ("/metrics", "n" * 32), ("/tenants", key)
     assert [replica.request("GET", *one).status_code for one in asked] == [200, 200, 401, 401]
+
+
+@pytest.mark.parametrize(("path", "status"), [("/resolve", b"401"), ("/nowhere", b"404"), ("/healthz", b"405")])
+def test_a_refusal_says_so_if_it_ends_the_connection(replicas, path, status):
+    head = f"POST {path} HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n".encode()
+    with replicas[0].connect() as caller:
+        for request, is_closed in (head + b"{}", False), (head, True):
+            caller.sendall(request)
+            answer = caller.recv(4096)
+            assert (answer[9:12], b"connection: close" in answer) == (status, is_closed)

@@ -31,6 +31,10 @@ pub async fn answer(app: &App, mut router: Router, mut request: Request<Incoming
     request.extensions_mut().insert(sender.clone());
     let Ok(response) = router.call(request).await;
     let mut response = sender.pay_for(app, &method, response);
+    if !response.status().is_success() {
+        // Hyper gets to see that the body is unwanted. If it has to close the connection for that, the answer says so.
+        tokio::task::yield_now().await;
+    }
     if matches!(response.status().as_u16(), 401 | 429 | 503) {
         app.refusing.take_about(REFUSAL).await;
     }
