@@ -35,9 +35,9 @@ def table(rows):
 
 
 def put(name, text):
-    page, found = re.subn(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", lambda _: f"{text}\n", PAGE.read_text())
-    assert found == 1, f"the page has no place for {name}"
-    PAGE.write_text(page)
+    before, mark, rest = PAGE.read_text().partition(f"<!-- {name} -->\n")
+    assert mark, f"the page has no place for {name}"
+    PAGE.write_text(f"{before}{mark}{text}\n{rest[rest.index('<!-- end -->') :]}")
 
 
 if __name__ == "__main__":
