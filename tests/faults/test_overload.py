@@ -61,7 +61,7 @@ def flood(tenant, content, connections, path="/resolve"):
         thread.join()
 
 
-ALLOWED, SHED = (200, "allowed", False), (503, "overloaded", True)
+ALLOWED, SHED, MALFORMED = (200, "allowed", False), (503, "overloaded", True), (400, "malformed_token", False)
 
 
 def is_served(tenant, calls=10):
@@ -109,7 +109,9 @@ def test_costly_conditions_do_not_starve_another_tenant(serve, path, content, co
     assert ok(greedy.agent("POST", "/resolve", json=SORT))["verdict"] == "allow"
     with flood(greedy, content, connections, path) as answers:
         eventually(answers.total, 60)
+        before = answers[ALLOWED]
         assert is_served(modest, 5)
+        assert answers[ALLOWED] - before < 150, "in the order of arrival, each call would wait for 300"
         assert ok(modest.agent("POST", "/evaluate", json=body("free.a"), timeout=5))["verdict"] == "allow"
     assert {answer for answer in answers if answer[0] != 200} <= {SHED}
 
@@ -166,8 +168,9 @@ def test_a_call_keeps_its_place_after_its_caller_hangs_up(serve, postgres):
         for count in range(1, 6):
             with replica.connect() as caller:
                 caller.sendall(head(tenant, len(content)) + content)
-                time.sleep(0.2)
-            eventually(lambda count=count: replica.in_flight() == count)
+                eventually(lambda count=count: replica.in_flight() == count)
+        time.sleep(0.3)
+        assert replica.in_flight() == 5
         link.mend()
         eventually(lambda: replica.in_flight() == 0)
 
@@ -176,10 +179,13 @@ def test_a_flood_of_large_tokens_does_not_starve_another_tenant(serve):
     replica = serve()
     greedy, modest = Tenant(replica, REFUNDS), Tenant(replica, REFUNDS)
     header = base64.urlsafe_b64encode(json.dumps({"a": [0] * 230_000}).encode()).decode().rstrip("=")
-    with flood(greedy, {"token": f"{header}.e30.AA"}, 60, "/redeem") as answers:
-        eventually(lambda: answers[400, "malformed_token", False] > 2, 60)
-        for _ in range(5):
-            ok(modest.agent("POST", "/resolve", json=body("free.a"), timeout=5))
+    with flood(greedy, {"token": f"{header}.e30.AA"}, 30, "/redeem") as answers:
+        eventually(lambda: answers[MALFORMED] > 2, 60)
+        before, served = answers[MALFORMED], 0
+        while answers[MALFORMED] < before + 30:
+            served += is_served(modest, 1)
+    # If tokens were read on the threads that all share, there would be less than one call for each.
+    assert served > 4 * 30
 
 
 def test_a_page_of_large_calls_ends_early_and_loses_none(tenant):
