@@ -88,7 +88,7 @@ def test_concurrent_changes_to_different_rules_all_succeed(tenant, replicas):
 
 
 def test_a_revoked_or_expired_key_opens_nothing(tenant, replicas):
-    soon = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(seconds=2)
+    soon = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=2)
     expiring = tenant.add_key("auditor", expires_at=soon.isoformat())
     issued = ok(tenant.admin("POST", "/keys", json={"name": "temporary", "role": "admin"}))
     for key in expiring, issued["api_key"]:
@@ -128,7 +128,7 @@ def test_a_wrong_value_is_refused(tenant, method, path, change, status):
 def test_decisions_are_found_by_each_filter(tenant, postgres, database):
     other = tenant.add_agent("other")
     rare = tenant.resolve("refund.execute", {"amount": 5000}, key=other, resource="rare", session="s")
-    middle = datetime.datetime.now(datetime.timezone.utc).isoformat()
+    middle = datetime.datetime.now(datetime.UTC).isoformat()
     at_once(10, lambda n: [tenant.resolve("free.get_x", resource=f"{n}-{m}") for m in range(110)])
     summaries = "SELECT count(*) FROM blocks JOIN tenants ON id = tenant WHERE slug = %s"
     eventually(lambda: postgres.sql(database, summaries, tenant.slug) == [(2,)])

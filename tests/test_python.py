@@ -5,6 +5,7 @@ import pickle
 import threading
 
 import assent
+import httpx
 import pydantic
 import pytest
 from assent import AsyncClient, CallRefused, Client, Policy, PolicyError, ServiceError, guard
@@ -59,15 +60,28 @@ def test_a_guarded_function_gets_the_rewritten_arguments(client):
     assert Mailer().loose(to=to, subject="s", body="b", bcc="x@example.org") == {"to": to, "subject": "s", "body": "b"}
 
 
-@pytest.mark.parametrize(
-    ("error", "again"), [(ValueError, "allow"), (TimeoutError, "deny"), (KeyboardInterrupt, "deny")]
-)
-def test_a_failure_gives_the_charge_back_and_a_time_out_does_not(client, error, again):
+def answered(status):
+    return httpx.HTTPStatusError("", request=None, response=httpx.Response(status))
+
+
+def caused_by(cause):
+    error = RuntimeError()
+    error.__cause__, error.__context__ = error, cause
+    return error
+
+
+FAILURES = [ValueError(), answered(402), caused_by(KeyError()), ExceptionGroup("", [ValueError(), answered(404)])]
+DOUBTS = [TimeoutError(), KeyboardInterrupt(), ConnectionResetError(), httpx.RemoteProtocolError(""), answered(504)]
+DOUBTS += [caused_by(httpx.ReadTimeout("")), ExceptionGroup("", [ValueError(), ExceptionGroup("", [TimeoutError()])])]
+
+
+@pytest.mark.parametrize(("error", "again"), [(one, "allow") for one in FAILURES] + [(one, "deny") for one in DOUBTS])
+def test_a_failure_gives_the_charge_back_and_a_lost_answer_does_not(client, error, again):
     @guard("refund.execute", resource="tx", client=client)
     def refund(tx, amount):
         raise error
 
-    with pytest.raises(error):
+    with pytest.raises(type(error)):
         refund("TX-1", 40)
     assert client.evaluate("refund.execute", {"amount": 40}, resource="TX-1").verdict == again
 

@@ -36,7 +36,7 @@ def test_the_live_policy_changes_no_verdict_of_its_own_history_and_nor_does_it_a
 
     act("under other versions")
     tenant.set_policy(policy)
-    since = datetime.datetime.now(datetime.timezone.utc).isoformat()
+    since = datetime.datetime.now(datetime.UTC).isoformat()
     act("its own", changes=0)
     decisions = tenant.decisions(since=since)
     assert {one["code"] for one in decisions} >= {"allowed", "approved", "approval_required"}

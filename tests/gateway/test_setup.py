@@ -7,9 +7,9 @@ import re
 import shlex
 import shutil
 import subprocess
+import tomllib
 
 import pytest
-import tomllib
 import yaml
 from harness import ASSENT, ROOT, run
 from harness.process import environment

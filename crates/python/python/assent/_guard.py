@@ -5,6 +5,7 @@ import functools
 import inspect
 import json
 import logging
+import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, ParamSpec, TypeVar, cast
@@ -19,6 +20,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _log = logging.getLogger("assent")
+
+_LOST_ANSWER = re.compile("timeout|timedout|deadline|cancel|connection|disconnect|transport|incomplete", re.IGNORECASE)
 
 
 def guard(
@@ -121,9 +124,9 @@ class _Call:
         return self.bound
 
     def report(self) -> list[Task]:
-        """Nothing after a time-out or an interruption: the tool may have done its work, so its charge has to stay."""
+        """Nothing if the tool may have done its work all the same, since its charge has to stay."""
         error = self.error
-        if error is not None and (not isinstance(error, Exception) or _is_timeout(error)):
+        if error is not None and any(map(_leaves_doubt, _with_causes(error))):
             return []
         outcome = {"ok": error is None, "ms": round((time.perf_counter() - self.started) * 1000, 3)}
         return [self.client.report(self.decision_id, encode({**outcome, "tokens": _tokens(self.result)}))]
@@ -153,13 +156,28 @@ class _Call:
                 del arguments[self.extras][name]
 
 
-def _is_timeout(error: BaseException | None) -> bool:
-    """Libraries have their own, and wrap them in others."""
-    seen: list[BaseException] = []
-    while error is not None and error not in seen:
-        seen.append(error)
-        error = error.__cause__ or error.__context__
-    return any("timeout" in kind.__name__.lower() for one in seen for kind in type(one).__mro__)
+def _with_causes(error: BaseException) -> Collection[BaseException]:
+    """Libraries wrap errors in their own, and task groups gather them."""
+    found: dict[int, BaseException] = {}
+    waiting: list[object] = [error]
+    while waiting:
+        one = waiting.pop()
+        if isinstance(one, BaseException) and id(one) not in found:
+            found[id(one)] = one
+            members = getattr(one, "exceptions", None)
+            waiting += [one.__cause__, one.__context__, *(members if isinstance(members, tuple | list) else ())]
+    return found.values()
+
+
+def _leaves_doubt(error: BaseException) -> bool:
+    """An interruption, a lost answer or a server's error. Each library has classes of its own, so names have to do."""
+    holders = error, getattr(error, "response", None)
+    statuses = [getattr(holder, name, None) for holder in holders for name in ("status_code", "status")]
+    return (
+        not isinstance(error, Exception)
+        or any(_LOST_ANSWER.search(kind.__name__) for kind in type(error).__mro__)
+        or any(isinstance(status, int) and 500 <= status < 600 for status in statuses)
+    )
 
 
 def _tokens(result: object) -> int | None:
