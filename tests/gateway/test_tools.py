@@ -81,6 +81,7 @@ def test_a_draft_has_typed_fields_and_works_as_it_is(gateways, tenant):
         "tx": {"type": "string"},
         "amount": {"type": "number", "minimum": 1},
         "why": {"anyOf": [{"$ref": "#/$defs/why"}, {"type": "null"}]},
+        "tags": {"type": "array", "items": {"type": ["string", "null"]}},
     }
     schema = {
         "type": "object",
@@ -94,10 +95,11 @@ def test_a_draft_has_typed_fields_and_works_as_it_is(gateways, tenant):
     assert yaml.safe_load(draft)["actions"]["crm.refund_customer"]["params"] == {
         "amount": {"type": "number", "min": 1},
         "reason": {"type": "enum", "values": ["no", "late"], "optional": True},
+        "tags": {"type": "list", "optional": True},
     }
     assert tenant.set_policy(draft)["warnings"] == []
     client = gateways.connect("--config", config)
-    answers = [client.call("refund_customer", tx="1", amount=amount) for amount in (5, 0)] + [
+    answers = [client.call("refund_customer", tx="1", amount=amount, tags=["a", None]) for amount in (5, 0)] + [
         client.call("get_refund"),
         client.call("echo"),
     ]

@@ -87,7 +87,8 @@ fn field(schema: &Json, is_required: bool, root: &Json, depth: usize) -> Json {
     let (schema, is_nullable) = only_choice(schema, root);
     let types: Vec<_> = list(schema, "type").iter().chain(get(schema, "type")).filter_map(Json::as_str).collect();
     let values = list(schema, "enum");
-    let inner = |schema| field(schema, true, root, depth + 1);
+    // Only `any` takes a null among a list's items.
+    let item = |schema| Some(field(schema, true, root, depth + 1)).filter(|item| get(item, "optional").is_none());
     let bounds =
         [("min", "minimum"), ("max", "maximum")].into_iter().filter_map(|(ours, theirs)| match get(schema, theirs)? {
             Json::Number(bound) => Some((ours, Json::Number(bound.to_decimal().map(|_| bound.clone())?))),
@@ -108,7 +109,7 @@ fn field(schema: &Json, is_required: bool, root: &Json, depth: usize) -> Json {
             },
             [kind @ ("number" | "integer")] => (*kind, bounds.collect()),
             ["boolean"] => ("boolean", Vec::new()),
-            ["array"] => ("list", get(schema, "items").map(|items| ("of", inner(items))).into_iter().collect()),
+            ["array"] => ("list", get(schema, "items").and_then(item).map(|item| ("of", item)).into_iter().collect()),
             ["object"]
                 if get(schema, "properties").and_then(Json::as_object).is_some_and(|known| !known.is_empty()) =>
             {

@@ -78,7 +78,14 @@ impl Loader<'_> {
             "emails" => Kind::Emails,
             "url" => Kind::Url,
             "path" => Kind::Path { base: keys.get("base").and_then(|base| self.base(base)) },
-            "list" => Kind::List(item()),
+            "list" => {
+                let item = item();
+                if let Some(of) = keys.get("of").filter(|_| item.optional) {
+                    let fix = "remove `optional`, or write `of: any` to let nulls through";
+                    self.report.error(of.span.clone(), "a list's items cannot be optional", fix);
+                }
+                Kind::List(item)
+            }
             "map" => Kind::Map(item()),
             "object" => match keys.flag("open") {
                 Some(true) => Kind::Object(self.shape(keys.get("fields"), false)),

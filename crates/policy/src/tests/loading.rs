@@ -79,6 +79,12 @@ fn an_error_points_at_its_text_and_says_what_to_do() {
 }
 
 #[test]
+fn a_list_that_would_refuse_its_optional_items_does_not_load() {
+    let (_, advice) = fault("actions: {t: {params: {x: {type: list, of: {type: string, optional: true}}}}}");
+    assert!(advice.contains("`of: any`"), "{advice}");
+}
+
+#[test]
 fn misspelt_rule_field() {
     assert_eq!(fault(&format!("{DESK}    whenn: params.amount < 5\n")).0, "whenn");
     assert_eq!(fault(&format!("{DESK}when: params.amount < 5\n")).0, "when");
