@@ -18,6 +18,7 @@ services:
       ASSENT_MASTER_KEY: ${ASSENT_MASTER_KEY:?}
       ASSENT_SPARE_MASTER_KEY: ${ASSENT_SPARE_MASTER_KEY:-}
       ASSENT_OPERATOR_KEY: ${ASSENT_OPERATOR_KEY:?}
+      ASSENT_METRICS_KEY: ${ASSENT_METRICS_KEY:-}
       ASSENT_PUBLIC_URL: ${ASSENT_PUBLIC_URL:-http://localhost:8470}
     depends_on:
       postgres: {condition: service_healthy}

@@ -102,8 +102,10 @@ def test_compose(root, deploy, guarded_postgres):
     manual.follow(*manual.blocks("Compose"), deploy)
     with pytest.raises(AssertionError, match="cannot overwrite"):
         manual.follow(*manual.blocks("Compose"), deploy)
-    services = json.loads(call("docker-compose", "config", "--format=json", cwd=deploy))["services"]
+    added = {"ASSENT_PUBLIC_URL": "https://gate.example.com", "ASSENT_METRICS_KEY": "m" * 32}
+    services = json.loads(call("docker-compose", "config", "--format=json", cwd=deploy, env=added))["services"]
     assent, theirs = services["assent"], services["postgres"]["environment"]
+    assert added.items() <= assent["environment"].items()
     assert Path(assent["build"]["context"], assent["build"]["dockerfile"]).exists()
     assert [(port["host_ip"], port["target"]) for port in assent["ports"]] == [("127.0.0.1", IMAGE_PORT)]
     assert int(assent["stop_grace_period"].removesuffix("s")) > DRAIN_SECONDS
