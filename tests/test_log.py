@@ -4,6 +4,7 @@ import datetime
 import hashlib
 import io
 import json
+import signal
 import subprocess
 
 import export_verifier
@@ -15,7 +16,7 @@ from harness.process import environment
 
 
 def now():
-    return datetime.datetime.now(datetime.timezone.utc).isoformat()
+    return datetime.datetime.now(datetime.UTC).isoformat()
 
 
 def work(tenant, count=6):
@@ -79,6 +80,27 @@ def test_new_records_are_followed(tenant, tmp_path, command, expected):
             following.wait()
     assert expected in next(line for line in shown.splitlines() if "other" in line)
     assert ("free.a" in shown) == command.startswith("export")
+
+
+@pytest.mark.parametrize("command", ["export --follow", "tail"])
+def test_following_outlasts_records_that_cannot_be_read_for_a_while(serve, postgres, tmp_path, command):
+    tenant, shown = Tenant(serve(DATABASE_TIMEOUT="1s"), REFUNDS), tmp_path / "out"
+    tenant.resolve("free.first")
+    with shown.open("w") as out:
+        env = environment(**tenant.env)
+        following = subprocess.Popen([ASSENT, "log", *command.split()], env=env, stdout=out, stderr=out)
+    try:
+        eventually(lambda: "free.first" in shown.read_text())
+        following.send_signal(signal.SIGSTOP)
+        tenant.resolve("free.second")
+        with psycopg.connect(postgres.url(serve.database)) as holder:
+            holder.execute("LOCK TABLE records")
+            following.send_signal(signal.SIGCONT)
+            eventually(lambda: "trying again" in shown.read_text())
+        eventually(lambda: shown.read_text().count("free.second") == 1)
+    finally:
+        following.kill()
+        following.wait()
 
 
 def test_no_text_of_an_agents_becomes_a_formula(tenant):

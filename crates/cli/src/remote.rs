@@ -1,9 +1,10 @@
 //! Which service a command talks to, and with which key.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use assent_client::{Api, Method, Request};
+use assent_client::{Api, Error, Method, Request};
 use sha2::{Digest, Sha256};
 
 use crate::{Usage, dev};
@@ -22,6 +23,8 @@ pub struct Remote {
     pub tenant: String,
     /// Names this service, tenant and key in local notes. A `dev` instance that is made anew has the same address.
     pub fingerprint: String,
+    /// Whether a service that is away or busy is waited for, as a command that follows the log has to.
+    pub is_patient: bool,
 }
 
 impl Variables {
@@ -71,7 +74,7 @@ impl Remote {
         // A large policy takes a while to check.
         api.timeout *= 12;
         let fingerprint = hex::encode(Sha256::digest(["note ", variables.get(ADMIN_KEY)?].concat()));
-        Ok(Self { api, tenant: variables.get(TENANT)?.to_owned(), fingerprint })
+        Ok(Self { api, tenant: variables.get(TENANT)?.to_owned(), fingerprint, is_patient: false })
     }
 
     pub fn request(&self, method: Method, path: &[&str]) -> Request {
@@ -88,5 +91,20 @@ impl Remote {
 
     pub async fn delete(&self, path: &[&str]) -> Result<()> {
         Ok(self.request(Method::DELETE, path).send().await.map(drop)?)
+    }
+
+    pub async fn persist<T, F: Future<Output = Result<T, Error>>>(&self, read: impl Fn() -> F) -> Result<T> {
+        let mut has_warned = false;
+        loop {
+            match read().await {
+                Err(error) if self.is_patient && error.is_transient() => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        eprintln!("warning: {error}; trying again");
+                    }
+                    tokio::time::sleep(Duration::from_secs(2)).await;
+                }
+                answer => return Ok(answer?),
+            }
+        }
     }
 }

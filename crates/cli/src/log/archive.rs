@@ -8,8 +8,8 @@ use assent_verdict::encode_hash;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-use super::pages::{self, state};
-use super::{export, verify};
+use super::pages::{self, Pages, state};
+use super::verify;
 use crate::args::past;
 use crate::output::Output;
 use crate::remote::Remote;
@@ -36,7 +36,11 @@ pub async fn run(Args { file: path, before }: Args, out: Output) -> Result<()> {
     let mut file =
         tempfile::NamedTempFile::new_in(folder).with_context(|| format!("could not write in {}", folder.display()))?;
     file.write_all(&pages::opening(&remote, range.start).await?)?;
-    export::write_lines(&remote, range.clone(), &mut file, |_| Ok(())).await?;
+    let mut pages = Pages::new(&remote, range.clone());
+    while let Some(page) = pages.next().await? {
+        file.write_all(page.bytes())?;
+    }
+    file.write_all(&pages::closing(&pages::checkpoint(&remote, Some(range.end)).await?)?)?;
     file.as_file().sync_all()?;
     // What is verified is what is on the disk.
     let verified =

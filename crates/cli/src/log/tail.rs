@@ -1,20 +1,20 @@
 use anyhow::Result;
 use assent_protocol::{DecisionFilter, DecisionRecord, Json, Page, Record, cut};
 
-use super::export::wait_for_more;
-use super::pages::{Pages, state};
+use super::pages::{Pages, state, wait_for_more};
 use crate::admin::verdict;
 use crate::output::{self, Output, time};
 use crate::remote::Remote;
 
 pub async fn run(filter: DecisionFilter, lines: u32, out: Output) -> Result<()> {
-    let remote = Remote::admin()?;
+    let mut remote = Remote::admin()?;
     let mut size = state(&remote, None).await?.size;
     if lines > 0 {
         let earlier = DecisionFilter { limit: Some(lines), cursor: Some(size.to_string()), ..filter.clone() };
         let page: Page<DecisionRecord> = remote.get(&["decisions"]).query(&earlier).read().await?;
         page.items.into_iter().rev().try_for_each(|record| show(record, out))?;
     }
+    remote.is_patient = true;
     loop {
         let range = size..wait_for_more(&remote, size).await?;
         size = range.end;

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use assent_protocol::{Proof, Prune, Record};
-use assent_verdict::{Checkpoint, ExportVerifier, Line, LogError, LogKey, Verified, decode_hash, merkle};
+use assent_verdict::{Checkpoint, ExportVerifier, LogError, LogKey, Verified, decode_hash, merkle};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -124,7 +124,7 @@ async fn records(remote: &Remote, key: LogKey, range: std::ops::Range<u64>, note
             }
         }
     }
-    verifier.line(&pages::line(&Line::Checkpoint { note: note.to_owned() })?)?;
+    verifier.line(&pages::closing(note)?)?;
     // The newest pruning is always among the records that are left.
     if archived < range.start {
         return Err(LogError::at(archived, "and those after it are gone, and no admin pruned them").into());
