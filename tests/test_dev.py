@@ -48,7 +48,7 @@ def folder(tmp_path):
 
 
 def test_dev_keeps_its_data_and_its_postgres_never_outlives_it(folder):
-    with Dev(folder) as dev:
+    with Dev(folder, PGOPTIONS="--search_path=shop", PGHOSTADDR="127.0.0.1", PGDATABASE="shop") as dev:
         assert stat.S_IMODE((folder / "env").stat().st_mode) == 0o600
         assert [*dev.env] == ["ASSENT_URL", "ASSENT_TENANT", "ASSENT_ADMIN_KEY", "ASSENT_AGENT_KEY"]
         load = next(line for line in dev.log.read_text().splitlines() if line.startswith("set -a"))

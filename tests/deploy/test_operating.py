@@ -1,5 +1,6 @@
 """The steps of docs/operating.md, by its own commands."""
 
+import functools
 import json
 import re
 import uuid
@@ -71,6 +72,13 @@ def test_a_backup_taken_under_load_is_restored_and_what_was_lost_is_listed(
     assert (tenant.totals("calls"), ok(tenant.admin("GET", "/jwks"))) == ({("desk",): len(kept)}, jwks)
     assert tenant.resolve("refund.execute", {"amount": 500})["code"] == "approved", "as the page warns"
     tenant.cli("log", "verify")
+
+    resume = functools.partial(tenant.cli, "log", "export", "--resume", tmp_path / "position", status=1)
+    assert "restored?" in resume().stderr
+    for _ in decided(load):
+        post(tenant)
+    regrown = resume()
+    assert (regrown.stdout, "does not extend" in regrown.stderr) == ("", True)
 
 
 def test_the_master_key_changes_under_load_and_no_call_fails(serve):
@@ -188,6 +196,17 @@ def test_an_older_release_keeps_running_on_a_newer_schema_and_does_not_start_on_
 def test_a_postgres_without_fsync_is_warned_of(stack, replicas):
     replica = stack.enter_context(Replica(stack.enter_context(Postgres(fsync="off")).url("postgres")))
     assert ["fsync off" in one.log_text() for one in (replica, replicas[0])] == [True, False]
+
+
+def test_a_database_that_cannot_hold_every_name_is_refused_untouched(postgres):
+    postgres.sql("postgres", "CREATE DATABASE latin ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
+    assert "encoding is LATIN1" in run("serve", env=Replica(postgres.url("latin")).env(), status=1).stderr
+    assert postgres.dump("latin") == b""
+
+
+def test_a_parameter_of_the_url_that_is_not_supported_is_named_without_its_value(postgres, stack):
+    replica = stack.enter_context(Replica(postgres.url(postgres.create_database()) + "?sslpassword=hidden"))
+    assert ("sslpassword" in replica.log_text(), "hidden" in replica.log_text()) == (True, False)
 
 
 def test_replicas_need_no_more_connections_than_they_are_given(guarded_postgres, database_url, stack):

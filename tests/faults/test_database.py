@@ -99,6 +99,26 @@ def test_acts_that_wait_for_their_head_share_one_connection(serve, postgres):
     assert all(answer.is_success for answer in acts.result())
 
 
+def test_reads_that_time_out_leave_no_backend_waiting(serve, postgres):
+    tenant = Tenant(serve(DATABASE_TIMEOUT="1s"), REFUNDS)
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = %s AND wait_event_type = 'Lock'"
+    with psycopg.connect(postgres.url(serve.database)) as holder:
+        holder.execute("LOCK TABLE approvals")
+        answers = at_once(40, lambda _: tenant.admin("GET", "/approvals"))
+        assert set(map(problem, answers)) == {(503, "database_unavailable"), (503, "overloaded")}
+        eventually(lambda: postgres.sql("postgres", waiting, serve.database) == [(0,)])
+    ok(tenant.admin("GET", "/approvals"))
+
+
+def test_the_servers_own_defaults_fail_no_call(serve, postgres):
+    for setting in "default_transaction_isolation = serializable", "idle_session_timeout = 20", "statement_timeout = 1":
+        postgres.sql("postgres", f"ALTER DATABASE {serve.database} SET {setting}")
+    pair = [serve(), serve()]
+    tenant = Tenant(pair[0], COUNTED)
+    at_once(20, lambda n: [tenant.resolve("free.a", via=pair[n % 2]) for _ in range(10)])
+    assert tenant.totals("calls") == {("desk",): 200}
+
+
 def test_a_row_that_the_database_refuses_fails_no_other_call(serve, link, postgres):
     replica = serve(link.port)
     tenants = [Tenant(replica, REFUNDS) for _ in range(2)]

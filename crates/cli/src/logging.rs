@@ -28,6 +28,8 @@ pub fn start(level: LevelFilter, as_json: bool) -> Log {
         lines.boxed()
     };
     let ours = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("assent", level);
+    // It quotes the parts of a URL or a password file that it does not understand.
+    let ours = ours.with_target("sqlx_postgres::options", LevelFilter::OFF);
     tracing_subscriber::registry().with(lines).with(ours).init();
     std::thread::spawn(|| {
         loop {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use assent_store::{Error, TenantId};
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{AcquireError, OwnedSemaphorePermit, Semaphore};
 
 use crate::problem::Result;
 
@@ -88,20 +88,16 @@ impl Admission {
         // Its own comes first, so that one tenant's line cannot stand before the others.
         let own = self.taken.lock().rooms.entry(tenant).or_insert_with(|| Semaphore::new(self.room).into()).clone();
         let both = async {
-            Some([
-                own.acquire_many_owned(needed).await.ok()?,
-                self.all_room.clone().acquire_many_owned(needed).await.ok()?,
-            ])
+            Ok([own.acquire_many_owned(needed).await?, self.all_room.clone().acquire_many_owned(needed).await?])
         };
-        let found = tokio::time::timeout(LONGEST_WAIT, both).await.ok().flatten();
-        Ok(Room(Some(found.ok_or_else(|| Error::overloaded("Too many large calls are being judged."))?)))
+        Ok(Room(Some(waiting(both, "Too many large calls are being judged.").await?)))
     }
 
     /// How large a stored call is cannot be known before it is read, so it is the readers that are counted.
-    pub async fn turn_to_read(&self, tenant: TenantId, reader: Reader) -> Option<OwnedSemaphorePermit> {
+    pub async fn turn_to_read(&self, tenant: TenantId, reader: Reader) -> Result<OwnedSemaphorePermit> {
         let own =
             self.taken.lock().readers.entry((tenant, reader)).or_insert_with(|| Semaphore::new(READERS).into()).clone();
-        own.acquire_owned().await.ok()
+        waiting(own.acquire_owned(), "Too many of this tenant's requests are reading.").await
     }
 
     /// For one step of a long job. If decisions came meanwhile, it rests before it answers, and they get the time.
@@ -148,4 +144,9 @@ impl Drop for Places {
             taken.places.entry(self.tenant).and_modify(|own| *own -= self.count);
         }
     }
+}
+
+async fn waiting<T>(permit: impl Future<Output = Result<T, AcquireError>>, or_else: &str) -> Result<T> {
+    let permit = tokio::time::timeout(LONGEST_WAIT, permit).await.ok().and_then(Result::ok);
+    Ok(permit.ok_or_else(|| Error::overloaded(or_else))?)
 }

@@ -91,7 +91,7 @@ async fn staff(parts: &mut Parts, app: &App, roles: &[Role], needed: &str) -> Re
         Some(Caller::Staff(staff)) if staff.key.role == Role::Admin || roles.contains(&staff.key.role) => {
             sender(parts).is(staff.tenant.id);
             if parts.method.is_safe() {
-                sender(parts).wait_to_read(app).await;
+                sender(parts).wait_to_read(app).await?;
             }
             Ok(*staff)
         }

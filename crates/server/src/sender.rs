@@ -12,6 +12,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 use crate::App;
 use crate::admission::{Places, Reader};
 use crate::body::SMALL;
+use crate::problem::Result;
 
 /// Whose share of the replica a request comes from, once its key has been checked.
 #[derive(Clone, Default)]
@@ -20,7 +21,7 @@ pub struct Sender(Arc<Known>);
 #[derive(Default)]
 struct Known {
     tenant: OnceLock<TenantId>,
-    turn: OnceCell<Option<OwnedSemaphorePermit>>,
+    turn: OnceCell<OwnedSemaphorePermit>,
 }
 
 /// A part of an answer, which keeps its places until it has been sent.
@@ -40,8 +41,8 @@ impl Sender {
     }
 
     /// The turn lasts until the request has its answer.
-    pub async fn wait_to_read(&self, app: &App) {
-        self.0.turn.get_or_init(|| app.admission.turn_to_read(self.tenant(), Reader::Person)).await;
+    pub async fn wait_to_read(&self, app: &App) -> Result<()> {
+        self.0.turn.get_or_try_init(|| app.admission.turn_to_read(self.tenant(), Reader::Person)).await.map(drop)
     }
 
     /// A caller need not read its answer, so a large one is counted like a large body.

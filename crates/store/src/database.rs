@@ -5,10 +5,25 @@ use std::time::Duration;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, FromRow, PgConnection, PgPool, Postgres};
+use url::Url;
 
 use crate::{Error, Result};
 
 pub type Query<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
+
+const PARAMETERS: [&str; 11] = [
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "options",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+];
 
 pub struct Database {
     pool: PgPool,
@@ -32,15 +47,19 @@ enum Link {
 
 impl Database {
     pub async fn open(url: &str, size: u32, timeout: Duration) -> Result<Self> {
-        let options: PgConnectOptions =
-            url.parse().map_err(|error| Error::Unavailable(format!("bad database URL: {error}").into()))?;
         // PgBouncer refuses start-up parameters that it does not know.
-        let mut options = options.application_name("assent").extra_float_digits(None).disable_statement_logging();
-        let is_pooled = within(timeout, is_pooled(&options)).await?;
-        if is_pooled {
-            // Under a statement's name, a shared backend may hold another client's statement.
-            options = options.statement_cache_capacity(0);
-        }
+        let plain = parse(url)?.application_name("assent").extra_float_digits(None).disable_statement_logging();
+        // Behind a pooler, a transaction around each statement stands in for these.
+        let direct = plain.clone().options([
+            ("assent.direct", "on"),
+            // A backend that waits for a lock does not see its connection close, and would outlast it.
+            ("statement_timeout", &timeout.as_millis().to_string()),
+            ("default_transaction_isolation", "read committed"),
+            ("idle_session_timeout", "0"),
+        ]);
+        let is_pooled = within(timeout, is_pooled(&direct, &plain)).await?;
+        // Under a statement's name, a shared backend may hold another client's statement.
+        let options = if is_pooled { plain.statement_cache_capacity(0) } else { direct };
         Ok(Self { pool: pool(size, timeout).connect_lazy_with(options), timeout, is_pooled })
     }
 
@@ -159,17 +178,26 @@ impl Drop for Session {
     }
 }
 
+fn parse(url: &str) -> Result<PgConnectOptions> {
+    let bad = |error: &dyn std::fmt::Display| Error::Unavailable(format!("bad database URL: {error}").into());
+    let url = Url::parse(url).map_err(|error| bad(&error))?;
+    for (name, _) in url.query_pairs().filter(|(name, _)| !PARAMETERS.contains(&&**name)) {
+        tracing::warn!(%name, "the database URL has a parameter that is not supported");
+    }
+    PgConnectOptions::from_url(&url).map_err(|error| bad(&error))
+}
+
 fn pool(size: u32, timeout: Duration) -> PgPoolOptions {
     PgPoolOptions::new().max_connections(size.max(1)).acquire_timeout(timeout).acquire_slow_threshold(timeout)
 }
 
 /// Whether a pooler is in between. Postgres takes any setting at the start of a connection. A pooler, whose backends
 /// have started already, refuses one that it does not know, or drops it.
-async fn is_pooled(options: &PgConnectOptions) -> sqlx::Result<bool> {
-    let mut connection = match options.clone().options([("assent.direct", "on")]).connect().await {
+async fn is_pooled(direct: &PgConnectOptions, plain: &PgConnectOptions) -> sqlx::Result<bool> {
+    let mut connection = match direct.connect().await {
         Ok(connection) => connection,
         // If a plain connection fails too, that says why.
-        Err(_) => return options.connect().await?.close().await.map(|()| true),
+        Err(_) => return plain.connect().await?.close().await.map(|()| true),
     };
     let arrived = sqlx::raw_sql("SELECT WHERE current_setting('assent.direct', true) = 'on'");
     let is_direct = arrived.fetch_optional(&mut connection).await?.is_some();

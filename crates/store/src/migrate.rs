@@ -16,13 +16,15 @@ const LOCK: i64 = 0x6173_7365_6e74;
 /// Brings the schema up to date and checks the master key. Replicas that start together take turns, under a lock of
 /// the transaction, which holds behind a pooler too.
 pub async fn run(session: &mut Session, vault: &Vault) -> Result<()> {
+    check_settings(session).await?;
     let migration = |(version, (name, sql)): (i64, &(&'static str, &'static str))| {
         Migration::new(version, (*name).into(), MigrationType::Simple, sql.into_sql_str(), false)
     };
     let mut migrator = Migrator::with_migrations((1..).zip(MIGRATIONS).map(migration).collect());
     migrator.set_locking(false);
 
-    let mut transaction = session.connection()?.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+    let begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0";
+    let mut transaction = session.connection()?.begin_with(begin).await?;
     query("SELECT pg_advisory_xact_lock($1)").bind(LOCK).execute(&mut *transaction).await?;
     let migrated = migrator.run_direct(None, &mut *transaction, false).await;
     migrated.map_err(|error| match error {
@@ -33,12 +35,21 @@ pub async fn run(session: &mut Session, vault: &Vault) -> Result<()> {
     seal.bind(vault.seal(Vault::NO_TENANT, b"")?).execute(&mut *transaction).await?;
     transaction.commit().await?;
 
-    let found = session.first(query("SELECT sealed, current_setting('fsync')::boolean FROM master_key_check")).await?;
-    let (sealed, fsync): (Vec<u8>, bool) = found.ok_or_else(|| Error::corrupt("the master key's check"))?;
-    if !fsync {
-        tracing::warn!("Postgres runs with fsync off: a power cut can lose decisions whose verdicts were issued");
-    }
+    let found = session.first(query("SELECT sealed FROM master_key_check")).await?;
+    let (sealed,): (Vec<u8>,) = found.ok_or_else(|| Error::corrupt("the master key's check"))?;
     let wrong_key =
         |_| Error::Corrupt("ASSENT_MASTER_KEY is not the master key that this database was set up with".into());
     vault.open(Vault::NO_TENANT, &sealed).map(drop).map_err(wrong_key)
+}
+
+async fn check_settings(session: &mut Session) -> Result<()> {
+    let settings = query("SELECT current_setting('server_encoding'), current_setting('fsync')::boolean");
+    let (encoding, fsync): (String, bool) = session.first(settings).await?.unwrap_or_default();
+    if !fsync {
+        tracing::warn!("Postgres runs with fsync off: a power cut can lose decisions whose verdicts were issued");
+    }
+    match &*encoding {
+        "UTF8" | "SQL_ASCII" => Ok(()),
+        _ => Err(Error::Unavailable(format!("its encoding is {encoding}, and names need UTF8").into())),
+    }
 }

@@ -54,9 +54,10 @@ impl Postgres {
         Ok(Self { cluster, server, watchdog })
     }
 
+    /// It says all that a shell's `PG` variables, which are meant for another server, could say.
     pub fn url(&self) -> String {
         format!(
-            "postgres://assent@localhost:5432/postgres?sslmode=disable&host={}",
+            "postgres://assent@localhost:5432/postgres?sslmode=disable&options=--search_path%3Dpublic&host={}",
             self.cluster.sockets.path().display()
         )
     }

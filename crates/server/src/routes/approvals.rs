@@ -45,8 +45,8 @@ async fn await_approval(
 ) -> Result<Json<Approval>> {
     let (tenant, wait) = (&agent.tenant, Duration::from_secs(wait.unwrap_or(0).min(LONGEST_WAIT)));
     let read = async || {
-        let _turn = app.admission.turn_to_read(tenant.id, Reader::Agent).await;
-        app.store.approval(tenant, id).await
+        let _turn = app.admission.turn_to_read(tenant.id, Reader::Agent).await?;
+        Result::<_>::Ok(app.store.approval(tenant, id).await?)
     };
     let own = Some(read().await?).filter(|approval| approval.agent == agent.setting.agent.id);
     let mut approval = own.ok_or_else(|| Error::not_found("approval"))?;
