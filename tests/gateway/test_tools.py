@@ -82,6 +82,8 @@ def test_a_draft_has_typed_fields_and_works_as_it_is(gateways, tenant):
         "amount": {"type": "number", "minimum": 1},
         "why": {"anyOf": [{"$ref": "#/$defs/why"}, {"type": "null"}]},
         "tags": {"type": "array", "items": {"type": ["string", "null"]}},
+        "old": {"type": "array", "items": {"type": "string", "nullable": True}},
+        "pin": {"type": "string", "format": "password"},
     }
     schema = {
         "type": "object",
@@ -96,6 +98,8 @@ def test_a_draft_has_typed_fields_and_works_as_it_is(gateways, tenant):
         "amount": {"type": "number", "min": 1},
         "reason": {"type": "enum", "values": ["no", "late"], "optional": True},
         "tags": {"type": "list", "optional": True},
+        "old": {"type": "list", "optional": True},
+        "pin": {"type": "string", "optional": True, "secret": True},
     }
     assert tenant.set_policy(draft)["warnings"] == []
     client = gateways.connect("--config", config)

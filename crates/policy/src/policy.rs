@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use assent_document::{Report, parse};
-use assent_protocol::{Diagnostic, Limits, Verdict};
+use assent_protocol::{Diagnostic, Limits, Verdict, fold};
 
 use crate::cel::Program;
 use crate::fields::Shape;
@@ -138,4 +138,10 @@ impl Rule {
 
 pub(crate) fn system_of(action: &str) -> &str {
     action.split_once('.').map_or("default", |(system, _)| system)
+}
+
+/// The risk pack is lenient everywhere but in `production`, spelt so.
+pub fn is_almost_production(environment: &str) -> bool {
+    environment != "production"
+        && (matches!(&*fold(environment), "prod" | "prd") || assent_document::is_near(environment, "production"))
 }

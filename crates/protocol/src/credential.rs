@@ -25,6 +25,8 @@ const ENDINGS: &[&str] = &[
     "accesskey",
     "secretkey",
     "privatekey",
+    "privatekeypem",
+    "subscriptionkey",
     "signingkey",
     "encryptionkey",
     "masterkey",

@@ -119,7 +119,11 @@ fn field(schema: &Json, is_required: bool, root: &Json, depth: usize) -> Json {
             ["object"] => ("map", Vec::new()),
             _ => ("any", Vec::new()),
         };
-    keys.extend((!is_required || is_nullable || types.contains(&"null")).then_some(("optional", Json::Bool(true))));
+    let is = |key, value: Json| get(schema, key) == Some(&value);
+    let is_optional = !is_required || is_nullable || types.contains(&"null") || is("nullable", Json::Bool(true));
+    let is_secret = is("format", "password".into()) || is("writeOnly", Json::Bool(true));
+    keys.extend(is_optional.then_some(("optional", Json::Bool(true))));
+    keys.extend(is_secret.then_some(("secret", Json::Bool(true))));
     if keys.is_empty() { kind.into() } else { Json::object(keys.into_iter().chain([("type", kind.into())])) }
 }
 

@@ -118,7 +118,7 @@ impl Checker<'_> {
     fn on_texts(&mut self, function: Binary, text: &IdedExpr, part: &IdedExpr) -> Typed {
         let Typed { expr, ty } = self.value(text);
         match ty {
-            Type::Text(Text::Lowercase) => self.could_equal(&ty, part),
+            Type::Text(Text::Lowercase(_)) => self.could_equal(&ty, part),
             Type::Text(_) | Type::Unknown => {}
             Type::List(_) => {
                 return self.fail(text, "expected a string, found a list", "use `in`, `.all(…)` or `.exists(…)`");

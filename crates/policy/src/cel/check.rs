@@ -10,6 +10,7 @@ use cel::common::ast::{
 
 use super::expr::{Binary, Comparison, Expr, Unary};
 use super::{Patterns, Program, Read, Text, Type, Value};
+use crate::policy::is_almost_production;
 
 /// What an expression may read.
 #[derive(Clone, Copy)]
@@ -299,7 +300,14 @@ impl Checker<'_> {
                         values.iter(),
                     );
                 }
-                (Text::Lowercase, text) if text.chars().any(char::is_uppercase) => {
+                (Text::Lowercase(lacks), text) if let Some(stray) = text.chars().find(|c| lacks.contains(*c)) => {
+                    let suggestion = "remove it; for a subdomain, write `.endsWith(\".example.com\")`";
+                    self.fail(other, format!("this never matches, as the other side has no `{stray}`"), suggestion);
+                }
+                (Text::Environment, text) if is_almost_production(text) => {
+                    self.fail(other, "no system can have this environment", "did you mean `production`?");
+                }
+                (Text::Lowercase(_), text) if text.chars().any(char::is_uppercase) => {
                     let suggestion = format!("write {}", quoted(&text.to_lowercase()));
                     self.fail(other, "this never matches, as the other side is in lower case", suggestion);
                 }

@@ -7,7 +7,7 @@ use cel::common::ast::{Expr as Ast, IdedExpr, LiteralValue, operators};
 
 use super::check::{Checker, Scope, Typed};
 use super::expr::{Binary, Expr};
-use super::{Member, Read, Root, Type};
+use super::{Member, Read, Root, Text, Type};
 
 const GLOBALS: &[(&str, Root)] = &[
     ("action", Root::Action),
@@ -39,7 +39,8 @@ const GROUPS: &[&str] = &["agent", "risk", "meters"];
 impl Scope<'_> {
     fn type_of(&self, root: Root) -> Type {
         match root {
-            Root::Action | Root::Resource | Root::System | Root::Environment => Type::STRING,
+            Root::Action | Root::Resource | Root::System => Type::STRING,
+            Root::Environment => Type::Text(Text::Environment),
             Root::Session | Root::Goal | Root::AgentId => Type::STRING,
             Root::Tokens | Root::Count => Type::Number,
             Root::Protected | Root::Authority => Type::Bool,

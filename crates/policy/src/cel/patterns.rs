@@ -20,6 +20,9 @@ pub struct Patterns {
 impl Patterns {
     pub fn regex(&self, pattern: &str) -> Result<Arc<Regex>, String> {
         let build = || {
+            if pattern.contains('\u{8}') {
+                return Err("in these quotes `\\b` is a backspace, and not the edge of a word".into());
+            }
             if self.memory.get() > ALL_REGEXES {
                 return Err(format!(
                     "the policy's regular expressions and globs take more than {} MiB",

@@ -26,7 +26,9 @@ pub enum Type {
 pub enum Text {
     Any,
     Path,
-    Lowercase,
+    /// A part of an address or a URL, and the characters that it never has.
+    Lowercase(&'static str),
+    Environment,
     Enum(Arc<BTreeSet<String>>),
 }
 

@@ -103,7 +103,8 @@ impl<'w> Faults<'w> {
                 Ok(Value::List(items.collect::<Option<_>>()?))
             }
             (Kind::Map(item), Json::Object(object)) => {
-                let (at, present) = (at.entering(field), object.iter().filter(|(_, value)| **value != Json::Null));
+                let at = at.entering(field);
+                let present = object.iter().filter(|(_, value)| !item.optional || **value != Json::Null);
                 let entry = |(key, value): (&String, _)| {
                     Some((key.as_str().into(), self.value(&at.child(Step::Name(key)), item, value)?))
                 };

@@ -4,6 +4,7 @@ mod check;
 mod emails;
 mod formats;
 mod secrets;
+mod urls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -119,17 +120,17 @@ impl Kind {
     }
 
     pub fn ty(&self) -> Type {
-        const LOWERCASE: Type = Type::Text(Text::Lowercase);
+        let without = |characters| Type::Text(Text::Lowercase(characters));
         match self {
             Self::String { .. } => Type::STRING,
             Self::Number { .. } => Type::Number,
             Self::Boolean => Type::Bool,
             Self::Enum(values) => Type::Text(Text::Enum(values.clone())),
             Self::Timestamp => Type::Timestamp,
-            Self::Emails => Type::List(Type::record([("address", LOWERCASE), ("domain", LOWERCASE)]).into()),
+            Self::Emails => Type::List(Type::record([("address", without("")), ("domain", without("@*/"))]).into()),
             Self::Url => Type::record([
-                ("scheme", LOWERCASE),
-                ("host", LOWERCASE),
+                ("scheme", without(":/")),
+                ("host", without("@*/")),
                 ("port", Type::Number),
                 ("path", Type::STRING),
             ]),

@@ -2,7 +2,7 @@
 
 use assent_protocol::{Json, Object, fold, names_a_credential};
 
-use super::{Field, Kind, Shape};
+use super::{Field, Kind, Shape, urls};
 
 pub const MASK: &str = "[secret]";
 
@@ -47,27 +47,26 @@ fn masked(name: &str, fields: &[&Field], value: &Json) -> Option<Json> {
         }
         Json::Object(object) => {
             let shapes: Vec<_> = fields.iter().filter_map(|field| field.kind.shape()).collect();
-            let changed: Object = match shapes.is_empty() {
+            let mut changed: Object = match shapes.is_empty() {
                 true => {
                     object.iter().filter_map(|(key, value)| Some((key.clone(), masked(key, &items, value)?))).collect()
                 }
                 false => masks(&shapes, object),
             };
+            changed.extend(named_beside(object).filter(|_| said.is_none()));
             let shown = |(key, value): (&String, _)| (key.clone(), changed.get(key).unwrap_or(value).clone());
             (!changed.is_empty()).then(|| Json::Object(object.iter().map(shown).collect()))
         }
-        Json::String(text) if said.is_none() => without_password(text).map(Json::String),
+        Json::String(text) if said.is_none() => urls::masked(text).map(Json::String),
         _ => None,
     }
 }
 
-/// Of a URL that has one before its host.
-fn without_password(text: &str) -> Option<String> {
-    let (scheme, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '+')?);
-    let rest = rest.strip_prefix("://")?;
-    let authority = rest.split(|c: char| "/\\?#".contains(c) || c.is_whitespace()).next()?;
-    let (credentials, host) = rest.split_at(authority.rfind('@')?);
-    Some(format!("{scheme}://{}:{MASK}{host}", credentials.split_once(':')?.0))
+/// The `value` of a pair such as a header's, if its `name` is a credential's.
+fn named_beside(object: &Object) -> Option<(String, Json)> {
+    let mut names = ["name", "key", "Name", "Key"].into_iter().filter_map(|key| object.get(key)?.as_str());
+    let value = ["value", "Value"].into_iter().find(|key| object.contains_key(key))?;
+    names.any(names_a_credential).then(|| (value.into(), MASK.into()))
 }
 
 impl Field {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use assent_document::{Keys, Node};
-use assent_protocol::{fold, quoted};
+use assent_protocol::quoted;
 
 use super::{Loader, keys};
 use crate::cel::{Text, Type};
-use crate::policy::System;
+use crate::policy::{System, is_almost_production};
 use crate::roles::{DEFAULT, RoleId};
 
 impl<'a> Loader<'a> {
@@ -59,10 +59,8 @@ impl<'a> Loader<'a> {
             }
             let keys = node.keys(self.report, "a system", keys::SYSTEM);
             let environment = keys.text("environment");
-            // The risk pack is lenient everywhere but in `production`, spelt so.
             if let (Some(text), Some(node)) = (environment, keys.get("environment"))
-                && text != "production"
-                && (matches!(&*fold(text), "prod" | "prd") || assent_document::is_near(text, "production"))
+                && is_almost_production(text)
             {
                 self.report.error(
                     node.span.clone(),

@@ -46,6 +46,14 @@ fn a_number_is_a_number_or_exactly_one_in_a_string() {
 }
 
 #[test]
+fn a_null_hides_a_key_of_a_map_only_if_its_items_are_optional() {
+    let (when, sent) = ("!('hold' in params.x)", &[r#"{"hold": null}"#][..]);
+    codes("{type: map, of: string}", when, &[(Code::InvalidContext, sent)]);
+    codes("map", "size(params.x) == 0", &[(Code::NoMatchingRule, sent)]);
+    codes("{type: map, of: {type: string, optional: true}}", when, &[(Code::Allowed, sent)]);
+}
+
+#[test]
 fn a_pattern_without_anchors_covers_the_whole_string() {
     texts(
         "{type: string, pattern: 'TX-\\d+', max_length: 5}",
@@ -209,9 +217,25 @@ fn a_secret_is_masked_whatever_is_wrong_with_the_call() {
 }
 
 #[test]
-fn a_password_in_a_url_is_masked_and_the_rest_is_not() {
-    let sent = r#"{"to": "postgres://u:p@ss@db.test/x?a=b@c", "plain": "https://docs.test/a:b@c"}"#;
-    let prepared = prepare(&load(""), "t", sent);
-    let shown = Json::Object(prepared.parameters().to_object()).to_string();
-    assert_eq!(shown, r#"{"plain":"https://docs.test/a:b@c","to":"postgres://u:[secret]@db.test/x?a=b@c"}"#);
+fn credentials_in_urls_and_pairs_are_masked_and_the_rest_is_not() {
+    let shown = |sent: serde_json::Value| {
+        let prepared = prepare(&load(""), "t", &json!({"x": sent}).to_string());
+        prepared.parameters().to_object().get("x").unwrap().to_string()
+    };
+    for (sent, expected) in [
+        ("postgres://u:p@s$s@db.test/x?a=b@c", "postgres://u:[secret]@db.test/x?a=b@c"),
+        ("jdbc:postgresql://u:pw@db.test/x", "jdbc:postgresql://u:[secret]@db.test/x"),
+        ("é A=a://u:pw@h B=b://v:qx@i run", "é A=a://u:[secret]@h B=b://v:[secret]@i run"),
+        ("curl 'https://h/?n=1&access_token=abc'; ls", "curl 'https://h/?n=1&access_token=[secret]'; ls"),
+        ("https://h/?to=https://i&token=abc", "https://h/?to=https://i&token=[secret]"),
+        ("curl https://h/?token=a;reboot", "curl https://h/?token=[secret];reboot"),
+    ] {
+        assert_eq!(shown(sent.into()), json!(expected).to_string());
+    }
+    for plain in ["https://docs.test/a:b@c", "https://u@h:80/?page_token=1", "echo x://u:;reboot;@h", "://://", "a://"]
+    {
+        assert_eq!(shown(plain.into()), json!(plain).to_string());
+    }
+    let pairs = json!([{"name": "Authorization", "value": "Bearer a"}, {"name": "Accept", "value": "b"}]);
+    assert_eq!(shown(pairs), r#"[{"name":"Authorization","value":"[secret]"},{"name":"Accept","value":"b"}]"#);
 }

@@ -1,0 +1,49 @@
+//! The credentials in URLs, wherever in a text those stand.
+
+use assent_protocol::names_a_credential;
+
+use super::MASK;
+
+/// `None` if it has none.
+pub fn masked(text: &str) -> Option<String> {
+    if !text.contains("://") {
+        return None;
+    }
+    let mut parts = text.split("://");
+    let mut shown = parts.next()?.to_owned();
+    let mut opens_the_text = shown.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+    for part in parts {
+        let (mut url, after) = part.split_at(part.find(char::is_whitespace).unwrap_or(part.len()));
+        shown.push_str("://");
+        if let Some((user, password, host)) = with_password(url)
+            && (opens_the_text || password.chars().all(is_inert))
+        {
+            shown.extend([user, ":", MASK]);
+            url = host;
+        }
+        url.split_inclusive(['?', '&']).for_each(|pair| shown.extend(masked_pair(pair)));
+        shown.push_str(after);
+        opens_the_text = false;
+    }
+    Some(shown).filter(|shown| shown != text)
+}
+
+/// The user, the password, and all from the `@` on.
+fn with_password(url: &str) -> Option<(&str, &str, &str)> {
+    let (credentials, host) = url.split_at(url.split(['/', '\\', '?', '#']).next()?.rfind('@')?);
+    credentials.split_once(':').map(|(user, password)| (user, password, host))
+}
+
+fn masked_pair(pair: &str) -> [&str; 4] {
+    match pair.split_once('=') {
+        Some((name, value)) if names_a_credential(name) && value.starts_with(is_inert) => {
+            [name, "=", MASK, value.trim_start_matches(is_inert)]
+        }
+        _ => [pair, "", "", ""],
+    }
+}
+
+/// The text may be a command, and a mask must not hide from an approver what a shell or a database would run.
+fn is_inert(character: char) -> bool {
+    character.is_alphanumeric() || "-._~%+=/:@!*^,".contains(character)
+}
