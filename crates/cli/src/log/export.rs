@@ -47,8 +47,8 @@ struct Position {
 
 pub async fn run(Args { format, from, since, resume, follow }: Args) -> Result<()> {
     let (mut remote, mut stdout) = (Remote::admin()?, std::io::stdout().lock());
-    let log = state(&remote, since).await?;
     remote.is_patient = follow;
+    let log = state(&remote, since).await?;
     let mut last = resume.as_deref().filter(|path| path.exists()).map(Position::read).transpose()?;
     let mut range = last.as_ref().map(|last| last.next).or(from).or(log.seq).unwrap_or(log.first)..log.size;
     ensure!(range.start <= range.end, "the log has only {} records. Was the database restored?", range.end);
