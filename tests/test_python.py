@@ -1,7 +1,10 @@
 import asyncio
 import decimal
 import inspect
+import json
 import pickle
+import ssl
+import subprocess
 import threading
 
 import assent
@@ -64,6 +67,12 @@ def answered(status):
     return httpx.HTTPStatusError("", request=None, response=httpx.Response(status))
 
 
+def with_(**attributes):
+    error = RuntimeError()
+    vars(error).update(attributes)
+    return error
+
+
 def caused_by(cause):
     error = RuntimeError()
     error.__cause__, error.__context__ = error, cause
@@ -72,6 +81,8 @@ def caused_by(cause):
 
 FAILURES = [ValueError(), answered(402), caused_by(KeyError()), ExceptionGroup("", [ValueError(), answered(404)])]
 DOUBTS = [TimeoutError(), KeyboardInterrupt(), ConnectionResetError(), httpx.RemoteProtocolError(""), answered(504)]
+DOUBTS += [answered(408), ssl.SSLEOFError(), json.JSONDecodeError("", "", 0), subprocess.CalledProcessError(-9, "")]
+DOUBTS += [with_(http_status=500), with_(response={"ResponseMetadata": {"HTTPStatusCode": 504}})]
 DOUBTS += [caused_by(httpx.ReadTimeout("")), ExceptionGroup("", [ValueError(), ExceptionGroup("", [TimeoutError()])])]
 
 

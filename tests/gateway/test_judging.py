@@ -8,6 +8,19 @@ from harness import Link, Tenant, Web, eventually, ok
 from .wire import Http, message, refusal, said
 
 BOTH_REVISIONS = pytest.mark.parametrize("stateless", [False, True], ids=["handshake", "stateless"])
+ONCE = "rules: [{id: all, action: '*', effect: allow}]\nmeters: [{id: once, max: 1, release: on_error}]"
+
+
+def answering(stack, status, fields):
+    """The URL of a server that has this answer to every call."""
+
+    def answer(request):
+        asked = json.loads(request.body)
+        if asked["method"] == "tools/call":
+            return status, json.dumps({"id": asked["id"]} | fields).encode()
+        return 200, json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": {"tools": []}}).encode()
+
+    return stack.enter_context(Web(answer)).url
 
 
 def pending(tenant):
@@ -229,12 +242,40 @@ def test_a_verdict_that_does_not_verify_runs_nothing(gateways, tenant, stack):
 
 
 def test_a_call_that_the_server_turned_away_gets_its_charge_back(gateways, tenant):
-    tenant.set_policy("rules: [{id: all, action: '*', effect: allow}]\nmeters: [{id: once, max: 1, release: on_error}]")
+    tenant.set_policy(ONCE)
     gateways.front = gateways.back = "http"
     client = gateways.connect()
     client.tools(), gateways.mock.sessions.clear()
     assert client.post(message("tools/call", 1, name="echo")).status_code == 404
     assert [refusal(client.greet().call("echo")) for _ in range(2)] == [None, "budget_exceeded"]
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "is_released"),
+    [
+        (200, {"error": {"code": -32602, "message": "No such payment"}}, True),
+        (200, {"result": {"content": [{"type": "text", "text": "Declined"}], "isError": True}}, True),
+        (200, {"result": {"content": [{"type": "text", "text": "The read timed out"}], "isError": True}}, False),
+        (200, {"error": {"code": -32001, "message": "Gave up"}}, False),
+        (200, {"error": {"code": -32000, "message": "Connection closed"}}, False),
+        (500, {"error": {"code": -32603, "message": "Internal"}}, False),
+        (408, {"error": {"code": -32603, "message": "Internal"}}, False),
+    ],
+)
+@pytest.mark.parametrize("front", ["stdio", "http"])
+def test_a_charge_stays_if_the_tool_may_have_run(gateways, tenant, stack, front, status, said, is_released):
+    tenant.set_policy(ONCE)
+    gateways.front = front
+    client = gateways.connect(upstream=answering(stack, status, {"jsonrpc": "2.0"} | said), stateless=True)
+    assert said.items() <= client.call("echo").items()
+    assert refusal(client.call("echo")) == (None if is_released else "budget_exceeded")
+
+
+def test_an_error_page_in_json_becomes_an_error_that_a_client_can_read(gateways, tenant, stack):
+    tenant.set_policy(ONCE)
+    client = gateways.connect(upstream=answering(stack, 504, {"error": "no luck"}), stateless=True)
+    assert "504" in client.call("echo")["error"]["message"]
+    assert refusal(client.call("echo")) == "budget_exceeded"
 
 
 def test_a_task_is_refused_with_an_error_and_its_handle_is_no_outcome(gateways, tenant):

@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import hashlib
 import http.client
 import json
@@ -149,6 +150,26 @@ def test_a_request_with_no_single_reading_is_refused(api):
             "unreadable_request",
         )
     assert received == []
+
+
+@pytest.mark.parametrize(("status", "again"), [(422, 422), (408, 403), (499, 403), (500, 403), (303, 403)])
+def test_a_charge_stays_if_the_api_may_have_acted(gateways, status, again):
+    gateways.tenant.set_policy(POLICY + "meters: [{id: once, max: 1, release: on_error}]")
+    client, _ = gateways.rest("--openapi", gateways.file(DOCUMENT), answer=lambda _: (status, b""))
+    assert [client.post("/refunds?amount=1").status_code for _ in range(2)] == [status, again]
+
+
+def test_a_patch_clears_no_field_behind_the_rules_backs(gateways):
+    gateways.tenant.set_policy(POLICY)
+    patch = "{patch: {operationId: %s, requestBody: {content: {application/merge-patch+json: {}}}}}"
+    document = gateways.file(f"openapi: 3.1.0\npaths: {{/a: {patch % 'editA'}, /b: {patch % 'editB'}}}")
+    client, received = gateways.rest("--openapi", document, config="tools: {editB: {clears: true}}")
+    send = functools.partial(client.patch, headers={"content-type": "application/merge-patch+json"})
+    for content in {"owner": None}, {"labels": {"hold": None}}:
+        assert problem(send("/a", json=content)) == (400, "unreadable_request")
+        assert send("/b", json=content).is_success
+    assert send("/a", json={"list": [None]}).is_success
+    assert len(received) == 3
 
 
 def test_a_rewrite_reaches_the_api(api):

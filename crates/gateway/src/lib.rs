@@ -27,6 +27,11 @@ fn note(text: impl std::fmt::Display) {
     writeln!(std::io::stderr(), "assent: {}", assent_protocol::printable(&text.to_string())).ok();
 }
 
+/// Whether a server that answers so has surely not acted. Proxies say 408 and 499 when they have stopped waiting for it.
+fn is_turned_away(status: hyper::StatusCode) -> bool {
+    status.is_client_error() && !matches!(status.as_u16(), 408 | 499)
+}
+
 /// A name that nobody can guess.
 fn random_name() -> String {
     format!("{:032x}", rand::random::<u128>())

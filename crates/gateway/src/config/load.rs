@@ -19,7 +19,7 @@ pub const CONFIG: &[&str] = &[
     "tools",
     "pins",
 ];
-pub const TOOL: &[&str] = &["pass", "action", "resource", "rename", "facts"];
+pub const TOOL: &[&str] = &["pass", "action", "resource", "rename", "clears", "facts"];
 pub const LOOKUP: &[&str] = &["tool", "args", "each", "pick", "sum", "cache", "reason"];
 
 /// What the host sets. A model chooses its arguments, so a session cannot come from those.
@@ -108,7 +108,7 @@ fn entry(pattern: &str, node: &Node, earlier: &[Entry], report: &Report) -> Entr
         known.push(name);
     }
     let (action, resource) = (action.map(str::to_owned), resource.map(str::to_owned));
-    Entry { pattern: pattern.into(), passes, action, resource, rename, facts }
+    Entry { pattern: pattern.into(), passes, action, resource, rename, clears: keys.flag("clears"), facts }
 }
 
 fn fact(node: &Node, facts: &[&str], report: &Report) -> Fact {

@@ -12,6 +12,8 @@ pub struct Mapping<'a> {
     /// The argument that is bound as the resource.
     pub resource: Option<&'a str>,
     pub rename: BTreeMap<&'a str, &'a str>,
+    /// Whether a PATCH may hold nulls.
+    pub(crate) clears: bool,
     pub(crate) facts: Vec<&'a (String, Fact)>,
 }
 

@@ -41,6 +41,7 @@ struct Entry {
     action: Option<String>,
     resource: Option<String>,
     rename: BTreeMap<String, String>,
+    clears: Option<bool>,
     facts: Vec<(String, Fact)>,
 }
 
@@ -82,6 +83,7 @@ impl Config {
             action: entries.iter().find_map(|entry| entry.action.clone()).unwrap_or_else(|| format!("{system}.{tool}")),
             resource: entries.iter().find_map(|entry| entry.resource.as_deref()),
             rename: entries.iter().rev().flat_map(|entry| &entry.rename).map(|(from, to)| (&**from, &**to)).collect(),
+            clears: entries.iter().find_map(|entry| entry.clears).unwrap_or(false),
             facts,
         })
     }

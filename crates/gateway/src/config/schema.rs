@@ -23,6 +23,7 @@ pub fn schema() -> Value {
         "action": of("string", "NAME.TOOL by default."),
         "resource": of("string", "The argument that is bound as the resource."),
         "rename": map("The policy's name for each argument.", json!({"type": "string"})),
+        "clears": of("boolean", "Whether a PATCH may clear fields with nulls, which rules take for absent."),
         "facts": map("Found in order, before the call is judged.", fact),
     }));
     json!({

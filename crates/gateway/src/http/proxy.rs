@@ -112,8 +112,8 @@ impl Proxy {
         let sent = self.upstream.send(request, clearances.first().map(Clearance::token)).await;
         let mut tally = Tally { proxy: self.clone(), clearances: Vec::new(), bytes: 0 };
         match sent.as_ref().map(reqwest::Response::status) {
-            Ok(status) if status.is_client_error() => self.release(clearances).await,
-            Ok(status) if !status.is_server_error() => tally.clearances = clearances,
+            Ok(status) if crate::is_turned_away(status) => self.release(clearances).await,
+            Ok(status) if status < StatusCode::BAD_REQUEST => tally.clearances = clearances,
             Err(error) if error.is_connect() => self.release(clearances).await,
             // The API may have acted, so there is no outcome to report.
             _ => {}

@@ -18,7 +18,7 @@ use super::upstream::Failure;
 use super::watch::{Awaited, Watch};
 use crate::config::Config;
 use crate::recent::Recent;
-use crate::{Gate, Refusal, note};
+use crate::{Gate, Refusal, is_turned_away, note};
 
 pub struct Relay {
     pub(super) name: String,
@@ -93,10 +93,10 @@ impl Relay {
             Ok(cleared) => cleared,
             Err(stop) => return (stopped(&request, stop), None),
         };
-        let (reply, was_turned_away) = match link.send(request, tool.as_deref()).await {
-            Ok(reply) if !reply.status.is_client_error() => return (reply, cleared),
-            Ok(reply) => (reply, true),
-            Err(failure) => (failure.reply(id.as_ref()), failure.is_harmless()),
+        let (was_turned_away, reply) = match link.send(request, tool.as_deref()).await {
+            Ok(reply) if reply.status.is_success() => return (reply, cleared),
+            Ok(reply) => (is_turned_away(reply.status), reply),
+            Err(failure) => (failure.is_harmless(), failure.reply(id.as_ref())),
         };
         // After any other failure the tool may have run, so there is no outcome to report.
         if let Some(cleared) = cleared.filter(|_| was_turned_away) {

@@ -106,7 +106,9 @@ impl Relay {
             None if fields.contains_key("task") => {}
             _ => {
                 let ok = result.is_some() && field("isError") != Some(Json::Bool(true));
-                self.gate.report(cleared.clearance, ok, result.map_or(0, str::len)).await;
+                if ok || !tells_of_a_lost_answer(response) {
+                    self.gate.report(cleared.clearance, ok, result.map_or(0, str::len)).await;
+                }
             }
         }
     }
@@ -138,4 +140,12 @@ impl Relay {
             response.set(&["result", "tools"], &kept);
         }
     }
+}
+
+/// Whether a failure is that of a server which stopped waiting for something behind it, where the work may be done.
+fn tells_of_a_lost_answer(failure: &Message) -> bool {
+    // The codes of MCP's own libraries for a closed connection and a time-out.
+    let has_code = matches!(raw::get(&failure.text, &["error", "code"]), Some("-32000" | "-32001" | "408"));
+    let text = failure.text.to_ascii_lowercase();
+    has_code || ["timeout", "time-out", "timed out", "timedout", "deadline"].iter().any(|word| text.contains(word))
 }

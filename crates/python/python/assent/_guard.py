@@ -6,6 +6,7 @@ import inspect
 import json
 import logging
 import re
+import subprocess
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, ParamSpec, TypeVar, cast
@@ -21,7 +22,10 @@ R = TypeVar("R")
 
 _log = logging.getLogger("assent")
 
-_LOST_ANSWER = re.compile("timeout|timedout|deadline|cancel|connection|disconnect|transport|incomplete", re.IGNORECASE)
+_LOST_ANSWER = re.compile(
+    "timeout|timedout|deadline|cancel|connection|disconnect|transport|incomplete|ssl|eoferror|badstatus|decod",
+    re.IGNORECASE,
+)
 
 
 def guard(
@@ -171,13 +175,22 @@ def _with_causes(error: BaseException) -> Collection[BaseException]:
 
 def _leaves_doubt(error: BaseException) -> bool:
     """An interruption, a lost answer or a server's error. Each library has classes of its own, so names have to do."""
-    holders = error, getattr(error, "response", None)
-    statuses = [getattr(holder, name, None) for holder in holders for name in ("status_code", "status")]
+    signalled = isinstance(error, subprocess.CalledProcessError) and error.returncode < 0
     return (
         not isinstance(error, Exception)
+        or signalled
         or any(_LOST_ANSWER.search(kind.__name__) for kind in type(error).__mro__)
-        or any(isinstance(status, int) and 500 <= status < 600 for status in statuses)
+        or any(isinstance(status, int) and (status >= 500 or status in (408, 499)) for status in _statuses(error))
     )
+
+
+def _statuses(error: BaseException) -> Iterator[object]:
+    """Where HTTP libraries keep the status of an answer."""
+    response = getattr(error, "response", None)
+    for holder in error, response:
+        yield from (getattr(holder, name, None) for name in ("status_code", "status", "http_status"))
+    if isinstance(response, dict) and isinstance(metadata := response.get("ResponseMetadata"), dict):
+        yield metadata.get("HTTPStatusCode")
 
 
 def _tokens(result: object) -> int | None:

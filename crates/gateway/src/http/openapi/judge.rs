@@ -6,7 +6,7 @@ use hyper::header::{ACCEPT, HeaderValue};
 use hyper::{Method, StatusCode};
 
 use super::Document;
-use super::operation::Operation;
+use super::operation::{BODY, Operation};
 use crate::config::Scope;
 use crate::guard::User;
 use crate::http::Proxy;
@@ -27,6 +27,11 @@ pub(in crate::http) async fn judge(
         let request = request_for(document, operation, &arguments, sent).ok_or_else(Refusal::unfit)?;
         return Ok(Cleared { request, clearances: Vec::new(), paging: None });
     };
+    if operation.method == Method::PATCH && !mapping.clears && arguments.get(BODY).is_some_and(clears_a_field) {
+        let why = "A null in a PATCH clears a field, and rules take it for absent. The gateway's config has to say \
+                   `clears: true` for this operation.";
+        return Err(why.to_owned().into());
+    }
     let mut call = proxy.attribute(mapping.call(&arguments)?, caller);
     let is_about_path = call.resource.is_none();
     call.resource.get_or_insert_with(|| path.clone());
@@ -55,6 +60,10 @@ pub(in crate::http) async fn judge(
             Err(Refusal::unfit().into())
         }
     }
+}
+
+fn clears_a_field(patch: &Json) -> bool {
+    patch.as_object().into_iter().flatten().any(|(_, value)| *value == Json::Null || clears_a_field(value))
 }
 
 /// What is forwarded has to read as the very operation and arguments that were judged.

@@ -67,7 +67,7 @@ impl Bridge {
             Body::Events(events) => Ok(Reply::events(self.remote.clone().resuming(events, id, headers))),
             Body::One(mut response) if response.method.is_none() => {
                 response.set_id(&id);
-                Ok(Reply::one(StatusCode::OK, response))
+                Ok(Reply::one(reply.status, response))
             }
             _ => Err(Failure::Status(reply.status)),
         }

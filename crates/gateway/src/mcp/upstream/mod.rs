@@ -126,7 +126,7 @@ impl Upstream {
 impl Failure {
     /// Whether it is certain that the server did not act on the request.
     pub(super) fn is_harmless(&self) -> bool {
-        matches!(self, Self::Unreachable(_)) || matches!(self, Self::Status(status) if status.is_client_error())
+        matches!(self, Self::Unreachable(_)) || matches!(self, Self::Status(status) if crate::is_turned_away(*status))
     }
 
     pub(super) fn error(&self, id: Option<&Json>) -> Message {

@@ -66,7 +66,10 @@ impl Remote {
         }
         let bytes = http::body(response, self.message_bytes).await.map_err(failure)?;
         let bytes = bytes.ok_or(Failure::TooLarge(self.message_bytes))?;
-        Ok(Reply { status, headers, body: Message::read(sse::text(bytes)).map_or(Body::Empty, Body::One) })
+        // An error page can be JSON with an `error` too.
+        let is_rpc = |message: &Message| status.is_success() || message.get(&["jsonrpc"]).is_some();
+        let message = Message::read(sse::text(bytes)).ok().filter(is_rpc);
+        Ok(Reply { status, headers, body: message.map_or(Body::Empty, Body::One) })
     }
 
     /// The stream of a session's other messages, or the rest of one that broke off.
