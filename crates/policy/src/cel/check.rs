@@ -304,6 +304,9 @@ impl Checker<'_> {
                     let suggestion = "remove it; for a subdomain, write `.endsWith(\".example.com\")`";
                     self.fail(other, format!("this never matches, as the other side has no `{stray}`"), suggestion);
                 }
+                (Text::Lowercase(lacks), text) if !lacks.is_empty() && text.contains('.') && text.contains(':') => {
+                    self.fail(other, "this never matches, as a host's name has no port", "compare `.port` by itself");
+                }
                 (Text::Environment, text) if is_almost_production(text) => {
                     self.fail(other, "no system can have this environment", "did you mean `production`?");
                 }

@@ -17,7 +17,7 @@ pub fn masks(shapes: &[&Shape], values: &Object) -> Object {
             return Some((name.clone(), MASK.into()));
         }
         let fields: Vec<_> = marked.iter().flat_map(|shape| shape.like(&fold(name))).collect();
-        Some((name.clone(), masked(name, &fields, value)?))
+        Some((name.clone(), masked(known_as(values, name), &fields, value)?))
     };
     values.iter().filter_map(mask).collect()
 }
@@ -47,13 +47,13 @@ fn masked(name: &str, fields: &[&Field], value: &Json) -> Option<Json> {
         }
         Json::Object(object) => {
             let shapes: Vec<_> = fields.iter().filter_map(|field| field.kind.shape()).collect();
-            let mut changed: Object = match shapes.is_empty() {
-                true => {
-                    object.iter().filter_map(|(key, value)| Some((key.clone(), masked(key, &items, value)?))).collect()
-                }
+            let changed: Object = match shapes.is_empty() {
+                true => object
+                    .iter()
+                    .filter_map(|(key, value)| Some((key.clone(), masked(known_as(object, key), &items, value)?)))
+                    .collect(),
                 false => masks(&shapes, object),
             };
-            changed.extend(named_beside(object).filter(|_| said.is_none()));
             let shown = |(key, value): (&String, _)| (key.clone(), changed.get(key).unwrap_or(value).clone());
             (!changed.is_empty()).then(|| Json::Object(object.iter().map(shown).collect()))
         }
@@ -62,11 +62,11 @@ fn masked(name: &str, fields: &[&Field], value: &Json) -> Option<Json> {
     }
 }
 
-/// The `value` of a pair such as a header's, if its `name` is a credential's.
-fn named_beside(object: &Object) -> Option<(String, Json)> {
-    let mut names = ["name", "key", "Name", "Key"].into_iter().filter_map(|key| object.get(key)?.as_str());
-    let value = ["value", "Value"].into_iter().find(|key| object.contains_key(key))?;
-    names.any(names_a_credential).then(|| (value.into(), MASK.into()))
+/// The text in a pair such as a header's goes by the `name` beside it.
+fn known_as<'a>(object: &'a Object, key: &'a str) -> &'a str {
+    let is_value = matches!(key, "value" | "Value") && matches!(object.get(key), Some(Json::String(_)));
+    let names = ["name", "key", "Name", "Key"].into_iter().filter(|_| is_value);
+    names.filter_map(|name| object.get(name)?.as_str()).find(|name| names_a_credential(name)).unwrap_or(key)
 }
 
 impl Field {

@@ -11,7 +11,7 @@ pub fn masked(text: &str) -> Option<String> {
     }
     let mut parts = text.split("://");
     let mut shown = parts.next()?.to_owned();
-    let mut opens_the_text = shown.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+    let mut opens_the_text = shown.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '+' | ':'));
     for part in parts {
         let (mut url, after) = part.split_at(part.find(char::is_whitespace).unwrap_or(part.len()));
         shown.push_str("://");
@@ -21,7 +21,7 @@ pub fn masked(text: &str) -> Option<String> {
             shown.extend([user, ":", MASK]);
             url = host;
         }
-        url.split_inclusive(['?', '&']).for_each(|pair| shown.extend(masked_pair(pair)));
+        url.split_inclusive(['?', '&', ';']).for_each(|pair| shown.extend(masked_pair(pair)));
         shown.push_str(after);
         opens_the_text = false;
     }
@@ -35,12 +35,12 @@ fn with_password(url: &str) -> Option<(&str, &str, &str)> {
 }
 
 fn masked_pair(pair: &str) -> [&str; 4] {
-    match pair.split_once('=') {
-        Some((name, value)) if names_a_credential(name) && value.starts_with(is_inert) => {
-            [name, "=", MASK, value.trim_start_matches(is_inert)]
-        }
-        _ => [pair, "", "", ""],
-    }
+    let masked = pair.split_once('=').filter(|(name, _)| names_a_credential(name)).and_then(|(name, value)| {
+        // The text may be a path, which these dots would lead elsewhere.
+        let length = value.split("/..").next()?.split(|c| !is_inert(c)).next()?.len();
+        Some([name, "=", MASK, value.get(length..).filter(|_| length > 0)?])
+    });
+    masked.unwrap_or([pair, "", "", ""])
 }
 
 /// The text may be a command, and a mask must not hide from an approver what a shell or a database would run.

@@ -228,6 +228,9 @@ fn credentials_in_urls_and_pairs_are_masked_and_the_rest_is_not() {
         ("é A=a://u:pw@h B=b://v:qx@i run", "é A=a://u:[secret]@h B=b://v:[secret]@i run"),
         ("curl 'https://h/?n=1&access_token=abc'; ls", "curl 'https://h/?n=1&access_token=[secret]'; ls"),
         ("https://h/?to=https://i&token=abc", "https://h/?to=https://i&token=[secret]"),
+        ("jdbc:postgresql://u:p$w@db.test/x", "jdbc:postgresql://u:[secret]@db.test/x"),
+        ("jdbc:sqlserver://h;user=a;password=pw;b=c", "jdbc:sqlserver://h;user=a;password=[secret];b=c"),
+        ("/tmp/a://h?token=x/../../etc/job", "/tmp/a://h?token=[secret]/../../etc/job"),
         ("curl https://h/?token=a;reboot", "curl https://h/?token=[secret];reboot"),
     ] {
         assert_eq!(shown(sent.into()), json!(expected).to_string());
@@ -238,4 +241,6 @@ fn credentials_in_urls_and_pairs_are_masked_and_the_rest_is_not() {
     }
     let pairs = json!([{"name": "Authorization", "value": "Bearer a"}, {"name": "Accept", "value": "b"}]);
     assert_eq!(shown(pairs), r#"[{"name":"Authorization","value":"[secret]"},{"name":"Accept","value":"b"}]"#);
+    let setting = prepare(&load(""), "t", r#"{"name": "DB_PASSWORD", "value": "pw"}"#);
+    assert!(setting.parameters().is_secret("value"));
 }

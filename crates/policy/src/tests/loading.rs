@@ -54,6 +54,7 @@ fn an_error_points_at_its_text_and_says_what_to_do() {
         ("    when: params.to.all(a, a.domain == 'Example.com')", "'Example.com'", "`example.com`"),
         ("    when: params.to.all(a, a.domain == '@example.com')", "'@example.com'", "remove it"),
         ("    when: params.to.all(a, a.domain.endsWith('*.com'))", "'*.com'", "remove it"),
+        ("    when: params.to.all(a, a.domain == 'a.test:25')", "'a.test:25'", "`.port`"),
         ("    when: environment == 'prod'", "'prod'", "did you mean `production`?"),
         ("    when: resource.matches('\\bDROP')", "'\\bDROP'", "a raw string"),
         ("    when: resource.matches('(')", "'('", "correct the pattern"),
