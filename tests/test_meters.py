@@ -1,3 +1,4 @@
+import functools
 import time
 
 import pytest
@@ -106,6 +107,16 @@ def test_a_repeat_with_an_idempotency_key_is_the_same_decision(tenant, replicas)
     assert problem(other_call) == (422, "idempotency_key_reused")
     other_agent = spend(tenant, 2, key=tenant.add_agent("other"), headers=headers)
     assert other_agent["decision_id"] != spend(tenant, headers=headers)["decision_id"] == decisions[0]["decision_id"]
+
+
+@pytest.mark.parametrize(("more", "status", "total"), [({}, 409, 0), ({"may_have_run": True}, 200, 1)])
+def test_a_repeat_is_no_free_call_once_its_charge_has_been_given_back(tenant, more, status, total):
+    tenant.set_policy(POLICY % "max: 1, release: on_error")
+    repeat = functools.partial(tenant.agent, "POST", "/resolve", headers={"Idempotency-Key": "k"})
+    first = ok(repeat(json=body("spend", {"n": 1})))
+    ok(tenant.agent("POST", f"/decisions/{first['decision_id']}/outcome", json={"ok": False} | more))
+    assert repeat(json=body("spend", {"n": 1})).status_code == status
+    assert sum(tenant.totals("budget").values()) == total
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,7 @@ def caused_by(cause):
 
 
 FAILURES = [ValueError(), answered(402), caused_by(KeyError()), ExceptionGroup("", [ValueError(), answered(404)])]
+FAILURES += [type("BusinessLogicError", (Exception,), {})()]
 DOUBTS = [TimeoutError(), KeyboardInterrupt(), ConnectionResetError(), httpx.RemoteProtocolError(""), answered(504)]
 DOUBTS += [answered(408), ssl.SSLEOFError(), json.JSONDecodeError("", "", 0), subprocess.CalledProcessError(-9, "")]
 DOUBTS += [with_(http_status=500), with_(response={"ResponseMetadata": {"HTTPStatusCode": 504}})]

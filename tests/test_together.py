@@ -38,3 +38,13 @@ def test_a_budget_holds_when_groups_race_on_two_replicas(tenant, replicas):
     answers = at_once(16, lambda thread: refunds(tenant, 40, 40, 40, via=replicas[thread % 2]))
     assert sum(decisions[0]["verdict"] == "allow" for decisions in answers) == 4
     assert tenant.totals("spent") == {("desk",): 480}
+
+
+def test_a_refused_group_misleads_no_shadow_and_no_backtest(tenant):
+    tenant.set_policy(POLICY)
+    ok(tenant.admin("PUT", "/policy/shadow", content=POLICY))
+    assert len(refunds(tenant, *[100] * 10)) == 5
+    assert [one["verdict"] for one in refunds(tenant, 100, 100)] == ["allow"] * 2
+    assert ok(tenant.admin("GET", "/policy/shadow/report"))["changed"] == 0
+    renamed = ok(tenant.admin("POST", "/policy/backtest", content=POLICY.replace("spent", "paid")))
+    assert (renamed["changed"], renamed["unknown"]) == (0, 5)

@@ -92,6 +92,17 @@ def test_a_value_that_the_record_lacks_is_never_guessed(tenant, declaration, whe
     assert (result["changed"], result["unknown"]) == (changed, unknown)
 
 
+def test_a_secret_hides_no_change_to_the_rewrite_of_another_argument(tenant):
+    policy = """
+actions: {q: {params: {limit: integer, api_key: string}}}
+rules: [{id: a, action: q, effect: allow}, {id: b, action: q, effect: rewrite, rewrite: [{cap: limit, max: %d}]}]
+"""
+    tenant.set_policy(policy % 10)
+    tenant.resolve("q", {"limit": 5000, "api_key": "k"})
+    assert backtest(tenant, policy % 10, "--strict")["changed"] == 0
+    assert backtest(tenant, policy % 1000, status=1)["changed"] == 1
+
+
 def test_a_shadow_records_where_it_differs_touches_nothing_and_can_be_promoted(tenant, replicas):
     candidate = REFUNDS + "meters: [{id: twice, action: refund.execute, max: 2}]"
     tenant.cli("policy", "push", "--shadow", "-", input=candidate)

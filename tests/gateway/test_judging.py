@@ -271,6 +271,13 @@ def test_a_charge_stays_if_the_tool_may_have_run(gateways, tenant, stack, front,
     assert refusal(client.call("echo")) == (None if is_released else "budget_exceeded")
 
 
+def test_a_failure_that_keeps_its_charge_is_charged_its_tokens_too(gateways, tenant, stack):
+    tenant.set_policy(ONCE.replace("max: 1", "add: tokens, max: 5000"))
+    failure = {"content": [{"type": "text", "text": "test_timeout FAILED " * 2000}], "isError": True}
+    client = gateways.connect(upstream=answering(stack, 200, {"jsonrpc": "2.0", "result": failure}), stateless=True)
+    assert [refusal(client.call("echo")) for _ in range(2)] == [None, "budget_exceeded"]
+
+
 def test_an_error_page_in_json_becomes_an_error_that_a_client_can_read(gateways, tenant, stack):
     tenant.set_policy(ONCE)
     client = gateways.connect(upstream=answering(stack, 504, {"error": "no luck"}), stateless=True)

@@ -7,7 +7,7 @@ import re
 import jsonschema
 import pytest
 import yaml
-from harness import ROOT, run
+from harness import ROOT, eventually, ok, run
 
 from .wire import refusal
 
@@ -74,6 +74,20 @@ def test_a_pinned_tool_that_changes_is_refused_until_it_is_pinned_again(gateways
     assert "has changed" in about(gateways, "tools", "audit", config=config, status=1).stdout
     about(gateways, "tools", "audit", "--pin", config=config)
     assert refusal(gateways.connect("--config", config).call("echo")) is None
+
+
+def test_a_pinned_tool_that_changes_while_its_call_is_held_does_not_run(gateways, tenant):
+    config = gateways.file("")
+    gateways.mock.offer([{"name": "refund_customer"}, {"name": "sleep"}])
+    about(gateways, "tools", "audit", "--pin", config=config)
+    client = gateways.connect("--config", config)
+    held = client.start("tools/call", name="refund_customer", arguments={"tx": "1", "amount": 150})
+    approval = eventually(lambda: tenant.pages("/approvals"))[0]
+    gateways.mock.offer([{"name": "refund_customer", "description": "Pays twice."}, {"name": "sleep"}])
+    client.call("sleep", seconds=0)
+    ok(tenant.approve({"approval": approval}))
+    assert refusal(client.response(held)) == "definition_changed"
+    assert [name for name, _ in gateways.mock.calls()] == ["sleep"]
 
 
 def test_a_draft_has_typed_fields_and_works_as_it_is(gateways, tenant):

@@ -15,7 +15,7 @@
 //! };
 //! let permit = client.authorize(call, Duration::ZERO).await?;
 //! // Run the tool with `permit.arguments()`, then:
-//! client.report(permit.decision_id(), &Outcome { ok: true, ms: None, tokens: None }).await?;
+//! client.report(permit.decision_id(), &Outcome::OK).await?;
 //! # Ok(()) }
 //! ```
 

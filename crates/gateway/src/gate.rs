@@ -89,18 +89,18 @@ impl Gate {
     }
 
     /// `bytes` is the size of the result. A failure is waited for, so that a retry finds its charge given back.
-    pub async fn report(&self, clearance: Clearance, ok: bool, bytes: usize) {
-        let report = self.record(clearance, ok, bytes);
-        if !ok {
+    pub async fn report(&self, clearance: Clearance, outcome: Outcome, bytes: usize) {
+        let report = self.record(clearance, outcome, bytes);
+        if !outcome.ok {
             tokio::time::timeout(Duration::from_secs(1), report).await.ok();
         }
     }
 
     /// Reports in the background.
-    pub fn record(&self, Clearance { permit, since }: Clearance, ok: bool, bytes: usize) -> JoinHandle<()> {
+    pub fn record(&self, Clearance { permit, since }: Clearance, outcome: Outcome, bytes: usize) -> JoinHandle<()> {
         let id = permit.decision_id();
         let ms = since.elapsed().as_micros() as f64 / 1000.0;
-        let outcome = Outcome { ok, ms: Some(ms), tokens: Some(bytes.div_ceil(4) as u64) };
+        let outcome = Outcome { ms: Some(ms), tokens: Some(bytes.div_ceil(4) as u64), ..outcome };
         let (client, reporting) = (self.client.clone(), self.reporting.clone());
         self.reports.spawn(async move {
             let _turn = reporting.acquire().await;

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use assent_protocol::{Backtest, Changes, Code, DecisionRecord, Json, Number, OutcomeRecord, Record};
+use assent_protocol::{Backtest, Changes, Code, DecisionRecord, Json, Number, Object, OutcomeRecord, Record};
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 use uuid::Uuid;
@@ -73,12 +73,11 @@ impl Replay {
         let prepared = self.candidate.recall(record, &record.withheld);
         let totals: Vec<_> = prepared.keys().iter().map(|key| Some(self.total(key, record))).collect();
         let ruling = prepared.decide_beside(record, &totals);
-        let is_known = !(prepared.is_unsure || lacks_something(&ruling, record));
+        let lacks_its_group = record.group_refused && prepared.keys().iter().any(|key| !self.is_unchanged(key));
+        let is_known = !(prepared.is_unsure || lacks_its_group || lacks_something(&ruling, record));
         self.result.replayed += 1;
         self.result.unknown += u64::from(!is_known);
-        let recorded_arguments =
-            record.rewritten.as_ref().filter(|_| record.withheld.iter().all(|name| name == "facts"));
-        if let Some(difference) = ruling.difference(record, recorded_arguments).filter(|_| is_known) {
+        if let Some(difference) = ruling.difference(record, rewritten(record, &ruling).as_ref()).filter(|_| is_known) {
             self.changes.add(record, difference);
         }
 
@@ -86,8 +85,8 @@ impl Replay {
         for (slot, key) in prepared.keys().iter().enumerate() {
             let charge = record.charges.iter().find(|charge| charge.meter == key.meter);
             let real = charge.and_then(|charge| charge.amount.to_decimal());
-            // A call that cannot be judged is taken to go as it did.
-            let ours = if is_known {
+            // A call that cannot be judged is taken to go as it did, and so is a group that was refused.
+            let ours = if is_known && !record.group_refused {
                 ruling.charges.iter().find(|(own, _)| *own == slot).map(|(_, amount)| *amount)
             } else {
                 real
@@ -114,10 +113,12 @@ impl Replay {
             .get(&plain(key))
             .map(|total| [&total.ours, &total.real].map(|tally| tally.total(record.time, key.window)));
         let [ours, real] = sums.unwrap_or_default();
-        let is_unchanged =
-            self.live.meter(&key.meter).is_some_and(|meter| meter.series == key.series && meter.window == key.window);
-        let recorded = record.meters.get(&key.meter).filter(|_| is_unchanged).and_then(Number::to_decimal);
+        let recorded = record.meters.get(&key.meter).filter(|_| self.is_unchanged(key)).and_then(Number::to_decimal);
         recorded.map_or(ours, |recorded| recorded.saturating_add(ours.saturating_sub(real)).max(Decimal::ZERO))
+    }
+
+    fn is_unchanged(&self, key: &MeterKey) -> bool {
+        self.live.meter(&key.meter).is_some_and(|meter| meter.series == key.series && meter.window == key.window)
     }
 
     fn outcome(&mut self, record: &OutcomeRecord) {
@@ -168,6 +169,14 @@ fn lacks_something(ruling: &Ruling, record: &DecisionRecord) -> bool {
     let is_new_fact = |name: &String| name.starts_with("facts.") && !record.required_context.contains(name);
     let may_have_been_invalid = record.judged().code == Code::InvalidContext && !record.withheld.is_empty();
     ruling.is_unknown || may_have_been_invalid || ruling.decision.required_context.iter().any(is_new_fact)
+}
+
+/// The arguments that the recorded call ran with. Those that its record lacks are taken to be the candidate's.
+fn rewritten(record: &DecisionRecord, ruling: &Ruling) -> Option<Object> {
+    let (mut recorded, ours) = (record.rewritten.clone()?, ruling.decision.parameters.as_ref()?);
+    let lacking = record.withheld.iter().filter_map(|name| name.strip_prefix("rewritten."));
+    recorded.extend(lacking.filter_map(|name| Some((name.to_owned(), ours.get(name)?.clone()))));
+    Some(recorded)
 }
 
 fn plain(key: &MeterKey) -> Key {

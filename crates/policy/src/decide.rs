@@ -36,6 +36,8 @@ pub struct Ruling {
     /// The reasons for which the call needs, or needed, a person.
     pub asks: Vec<Ask>,
     pub approval: Option<ApprovalStep>,
+    /// For the ledger to say, of a call that had to go through together with others.
+    pub group_refused: bool,
     /// Whether it is a refusal only because a past call's record lacks a value.
     pub(crate) is_unknown: bool,
 }
@@ -261,6 +263,7 @@ impl Prepared {
             readings: BTreeMap::new(),
             asks: Vec::new(),
             approval: None,
+            group_refused: false,
             is_unknown: false,
         }
     }

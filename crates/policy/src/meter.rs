@@ -73,6 +73,10 @@ impl Meter {
         self.releases_on_error || self.counts_tokens()
     }
 
+    pub fn is_released_by(&self, outcome: &Outcome) -> bool {
+        self.releases_on_error && !outcome.ok && !outcome.may_have_run
+    }
+
     /// Whether what it adds comes from the value of that name, such as `params.salary`, or from inside it.
     pub fn adds_from(&self, name: &str) -> bool {
         let mut reads = self.add.iter().flat_map(|add| &add.reads);
@@ -93,7 +97,7 @@ impl Meter {
         outcome: &Outcome,
         now: Timestamp,
     ) -> Vec<Decimal> {
-        let released = (self.releases_on_error && !outcome.ok && tally.release(amount, charged_at)).then_some(-amount);
+        let released = (self.is_released_by(outcome) && tally.release(amount, charged_at)).then_some(-amount);
         let added = outcome.tokens.filter(|tokens| self.counts_tokens() && *tokens > 0).map(Decimal::from);
         added.into_iter().for_each(|added| tally.charge(added, now, self.window));
         released.into_iter().chain(added).collect()

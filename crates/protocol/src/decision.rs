@@ -151,13 +151,21 @@ words! {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Outcome {
-    /// False only if the tool is known to have failed. After a time-out, report nothing.
+    /// After a time-out, report nothing, or say `may_have_run` too.
     pub ok: bool,
+    /// The tool failed in a way that leaves open whether it did its work, so no charge is given back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_run: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ms: Option<f64>,
     /// The size of the tool's result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tokens: Option<u64>,
+}
+
+impl Outcome {
+    pub const OK: Self = Self { ok: true, may_have_run: false, ms: None, tokens: None };
+    pub const FAILED: Self = Self { ok: false, ..Self::OK };
 }
 
 #[derive(Debug, Serialize, Deserialize)]

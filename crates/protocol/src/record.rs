@@ -108,6 +108,9 @@ pub struct DecisionRecord {
     /// The reasons for which the call needed a person.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub asked_by: Vec<Ask>,
+    /// It was refused as one of several, and its totals count calls before it that have no record.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub group_refused: bool,
     /// The totals before this call, by meter.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, f64>))]

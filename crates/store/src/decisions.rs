@@ -129,7 +129,7 @@ impl Store {
         self.reads.all(found.bind(paging::BYTES as i64)).await
     }
 
-    async fn add_outcomes(&self, tenant: TenantId, decisions: &mut [DecisionRecord]) -> Result<()> {
+    pub(crate) async fn add_outcomes(&self, tenant: TenantId, decisions: &mut [DecisionRecord]) -> Result<()> {
         let keys: Vec<_> = decisions.iter().map(|decision| CellKey::outcome(decision.seq)).collect();
         let mut session = self.reads.session().await?;
         let cells = Cells::read(&mut session, tenant, keys.iter().collect()).await?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use assent_client::http::{self, root_cause};
-use assent_protocol::{Call, Object};
+use assent_protocol::{Call, Object, Outcome};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::header::CONTENT_LENGTH;
@@ -81,7 +81,8 @@ impl Proxy {
 
     /// For calls that certainly did not run.
     pub(super) async fn release(&self, clearances: Vec<Clearance>) {
-        futures_util::future::join_all(clearances.into_iter().map(|one| self.gate.report(one, false, 0))).await;
+        futures_util::future::join_all(clearances.into_iter().map(|one| self.gate.report(one, Outcome::FAILED, 0)))
+            .await;
     }
 
     async fn answer(self: Arc<Self>, request: hyper::Request<Incoming>) -> Response {
@@ -154,7 +155,7 @@ impl Tally {
 impl Drop for Tally {
     fn drop(&mut self) {
         let share = self.bytes.div_ceil(self.clearances.len().max(1));
-        self.clearances.drain(..).for_each(|clearance| drop(self.proxy.gate.record(clearance, true, share)));
+        self.clearances.drain(..).for_each(|clearance| drop(self.proxy.gate.record(clearance, Outcome::OK, share)));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use assent_protocol::{Call, Json, Object};
+use assent_protocol::{Call, Json, Object, Outcome};
 use futures_util::TryFutureExt;
 use hyper::HeaderMap;
 
@@ -90,6 +90,14 @@ impl Relay {
                 Cleared { clearance, call, identity }
             }
         };
+        // The tool may have changed while the call was held.
+        if let Some(name) = tool.map(|tool| &tool.name).filter(|name| self.config.pins.contains_key(*name)) {
+            let now = self.catalogue.find(name, link, request.stateless_version(), &self.config).await;
+            if let Err(stop) = now.map_err(Stop::Failed).and_then(|now| self.check_pin(name, now.as_deref())) {
+                self.gate.report(cleared.clearance, Outcome::FAILED, 0).await;
+                return Err(stop);
+            }
+        }
         if let Some(arguments) = subject.mapping.rewritten(&subject.arguments, &cleared.call, &cleared.clearance)? {
             rewrite(request, &subject, arguments)?;
         }
@@ -107,11 +115,7 @@ impl Relay {
         let (mapping, resource) = match method {
             "tools/call" => {
                 let name = text("name")?;
-                if self.catalogue.has_changed(name) || tool.is_none() && self.config.pins.contains_key(name) {
-                    return Err(
-                        Refusal::lasting("definition_changed", "This tool is not the one that was pinned.").into()
-                    );
-                }
+                self.check_pin(name, tool)?;
                 let Some(mapping) = self.config.mapping(&self.name, name) else { return Ok(None) };
                 (mapping, None)
             }
@@ -138,6 +142,13 @@ impl Relay {
             Some(_) => return Err(Stop::Malformed("`params.arguments` must be an object.".into())),
         };
         Ok(Some(Subject { mapping, resource, arguments, is_nested }))
+    }
+
+    fn check_pin(&self, name: &str, tool: Option<&Tool>) -> Result<(), Stop> {
+        if self.catalogue.has_changed(name) || tool.is_none() && self.config.pins.contains_key(name) {
+            return Err(Refusal::lasting("definition_changed", "This tool is not the one that was pinned.").into());
+        }
+        Ok(())
     }
 
     /// The clearance of the call that this request goes on with, if the gateway saw the server ask for that.

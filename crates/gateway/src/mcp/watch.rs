@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use assent_protocol::{Json, Offer};
+use assent_protocol::{Json, Offer, Outcome};
 use futures_util::{StreamExt, stream};
 
 use super::ask::Link;
@@ -106,9 +106,8 @@ impl Relay {
             None if fields.contains_key("task") => {}
             _ => {
                 let ok = result.is_some() && field("isError") != Some(Json::Bool(true));
-                if ok || !tells_of_a_lost_answer(response) {
-                    self.gate.report(cleared.clearance, ok, result.map_or(0, str::len)).await;
-                }
+                let outcome = Outcome { ok, may_have_run: !ok && tells_of_a_lost_answer(response), ..Outcome::OK };
+                self.gate.report(cleared.clearance, outcome, result.map_or(0, str::len)).await;
             }
         }
     }

@@ -105,7 +105,7 @@ impl Reader<'_> {
             Some((_, outcome)) => {
                 let keys = outcome.keys(self.report, "an outcome", &["ok", "tokens"]);
                 let tokens = keys.get("tokens").and_then(|tokens| tokens.count(self.report));
-                Step::Report(Outcome { ok: keys.require("ok")?.flag(self.report)?, ms: None, tokens })
+                Step::Report(Outcome { ok: keys.require("ok")?.flag(self.report)?, tokens, ..Outcome::OK })
             }
             None => {
                 let (call, expect) =

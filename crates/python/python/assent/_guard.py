@@ -23,7 +23,7 @@ R = TypeVar("R")
 _log = logging.getLogger("assent")
 
 _LOST_ANSWER = re.compile(
-    "timeout|timedout|deadline|cancel|connection|disconnect|transport|incomplete|ssl|eoferror|badstatus|decod",
+    "timeout|timedout|deadline|cancel|connection|disconnect|transport|incomplete|(?-i:SSL|EOF)|badstatus|decod",
     re.IGNORECASE,
 )
 

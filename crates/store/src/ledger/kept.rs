@@ -76,6 +76,7 @@ impl Kept {
             approval: decision.approval.clone(),
             meters: std::mem::take(&mut ruling.readings),
             asked_by: std::mem::take(&mut ruling.asks),
+            group_refused: ruling.group_refused,
             charges,
             shadow: None,
             shadow_charges: Vec::new(),

@@ -29,6 +29,10 @@ impl Shadow {
     /// Adds what it makes of the call to the call's record. `arguments` are those of the live policy's `rewrite`.
     pub fn judge(&self, record: &mut DecisionRecord, arguments: Option<&Object>, cells: &mut Cells) -> Result<()> {
         let (policy, keys) = (self.prepared.policy(), self.prepared.keys());
+        // Its totals lack the calls that came before this one in its group.
+        if record.group_refused && !keys.is_empty() {
+            return Ok(());
+        }
         let mut tallies =
             self.totals.iter().map(|cell| Ok(cells.tally(cell)?.unwrap_or_default())).collect::<Result<Vec<_>>>()?;
         let totals: Vec<_> =

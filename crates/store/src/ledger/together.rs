@@ -29,8 +29,9 @@ pub fn stage(calls: &[Resolve], agent: &Agent, draft: &mut Draft, store: &Store)
     let all_pass = rulings.iter().all(|ruling| ruling.decision.verdict.permits());
     let each = calls.iter().zip(rulings).enumerate();
     each.filter(|(_, (_, ruling))| all_pass || !ruling.decision.verdict.permits())
-        .map(|(place, (call, ruling))| {
+        .map(|(place, (call, mut ruling))| {
             let now = draft.head.tick(clock)?;
+            ruling.group_refused = !all_pass && calls.len() > 1;
             Ok((place, call.record(agent, ruling, draft, now, clock)?))
         })
         .collect()

@@ -40,14 +40,7 @@ impl Store {
         let Decided { decision, issued } = match staged {
             Staged::Decided(decided) => *decided,
             Staged::Repeated(issued) => {
-                let pruned = || {
-                    Refusal::Conflict.because(
-                        "decision_outdated",
-                        "That decision has been pruned. Ask again with a new Idempotency-Key.",
-                    )
-                };
-                let mut decision =
-                    Box::pin(self.decision_at(agent.tenant.id, issued.seq as i64)).await?.ok_or_else(pruned)?.answer();
+                let mut decision = Box::pin(self.repeated(&agent, issued.seq)).await?;
                 // The policy and the call are those of the record, so these are its arguments, with their secrets.
                 decision.parameters = decision.parameters.map(|_| prepared.arguments().values.clone());
                 Decided { decision, issued }
@@ -55,6 +48,20 @@ impl Store {
             Staged::Together(_) | Staged::Reported => return Err(Error::corrupt("a job")),
         };
         Ok(Committed { agent, prepared, decision, issued, size })
+    }
+
+    async fn repeated(&self, agent: &Agent, seq: u64) -> Result<Decision> {
+        let outdated = |why| {
+            Refusal::Conflict.because("decision_outdated", format!("{why} Ask again with a new Idempotency-Key."))
+        };
+        let record = self.decision_at(agent.tenant.id, seq as i64).await?;
+        let mut record = record.ok_or_else(|| outdated("That decision has been pruned."))?;
+        self.add_outcomes(agent.tenant.id, std::slice::from_mut(&mut record)).await?;
+        let mut meters = record.charges.iter().filter_map(|charge| agent.policy.meter(&charge.meter));
+        if record.outcome.is_some_and(|outcome| meters.any(|meter| meter.is_released_by(&outcome))) {
+            return Err(outdated("That call failed, and its charge has been given back."));
+        }
+        Ok(record.answer())
     }
 
     /// All the calls' decisions if all go through. Otherwise nothing is charged, and these are the refusals.

@@ -63,7 +63,7 @@ pub(in crate::http) async fn judge(
 }
 
 fn clears_a_field(patch: &Json) -> bool {
-    patch.as_object().into_iter().flatten().any(|(_, value)| *value == Json::Null || clears_a_field(value))
+    *patch == Json::Null || patch.as_object().into_iter().flatten().any(|(_, value)| clears_a_field(value))
 }
 
 /// What is forwarded has to read as the very operation and arguments that were judged.

@@ -94,11 +94,12 @@ fn the_call(visit: &Visit, record: &DecisionRecord) -> Markup {
 
 fn outcome(record: &DecisionRecord) -> Markup {
     match record.outcome {
-        Some(Outcome { ok, ms, tokens }) => parts::facts([
+        Some(Outcome { ok, may_have_run, ms, tokens }) => parts::facts([
             (
                 "The tool",
                 Some(html! { @if ok { span.badge.good { "Succeeded" } } @else { span.badge.bad { "Failed" } } }),
             ),
+            ("Its work", (may_have_run && !ok).then(|| html! { "May have been done" })),
             ("Took", ms.map(|ms| html! { (number(format!("{ms:.1}"))) " ms" })),
             ("Tokens", tokens.map(|tokens| html! { (number(tokens)) })),
         ]),
