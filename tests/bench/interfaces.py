@@ -10,7 +10,7 @@ import pages
 from callers import ACTION, MIB, Callers
 from console.browsing import Visitor
 from servers import Assent, peak_memory
-from timing import against, median_seconds
+from timing import against, at_most, median_seconds
 from workload import Workload
 
 # Its condition reads all of the text and every item.
@@ -92,7 +92,7 @@ def gateways(seconds):
             ways = start(gateway=False), start(gateway=True), callers.resolve()
             for pace, pause in ("3 ms apart", 0.003), ("back to back", 0):
                 direct, gated, resolved = milliseconds(ways, USUAL, 40 * seconds, pause)
-                yield f"{name}, calls {pace}", against(gated - direct, resolved, "ms", 2), "2×"
+                yield f"{name}, calls {pace}", *at_most(2, gated - direct, resolved, "ms", 2)
             before = peak_memory(callers.pid)
             direct, gated = milliseconds(ways[:2], order(reply=size * MIB), 2)
             memory = f"from {before:.0f} to {peak_memory(callers.pid):.0f} MiB of memory"
