@@ -12,6 +12,7 @@ pub fn masked(text: &str) -> Option<String> {
     let mut parts = text.split("://");
     let mut shown = parts.next()?.to_owned();
     let mut opens_the_text = shown.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '+' | ':'));
+    let (is_jdbc, mut in_query) = (text.starts_with("jdbc:"), false);
     for part in parts {
         let (mut url, after) = part.split_at(part.find(char::is_whitespace).unwrap_or(part.len()));
         shown.push_str("://");
@@ -21,9 +22,13 @@ pub fn masked(text: &str) -> Option<String> {
             shown.extend([user, ":", MASK]);
             url = host;
         }
-        url.split_inclusive(['?', '&', ';']).for_each(|pair| shown.extend(masked_pair(pair)));
+        // Before the query, what looks like a pair could be part of the host.
+        for pair in url.split_inclusive(['?', '&', ';']) {
+            shown.extend(if in_query { masked_pair(pair) } else { [pair, "", "", ""] });
+            in_query |= pair.ends_with('?') || is_jdbc && pair.ends_with(';');
+        }
         shown.push_str(after);
-        opens_the_text = false;
+        (opens_the_text, in_query) = (false, in_query && after.is_empty());
     }
     Some(shown).filter(|shown| shown != text)
 }

@@ -239,6 +239,9 @@ fn credentials_in_urls_and_pairs_are_masked_and_the_rest_is_not() {
     {
         assert_eq!(shown(plain.into()), json!(plain).to_string());
     }
+    for host in ["https://a.test;token=x@b.test/", "https://a.test&token=x.b.test/"] {
+        assert_eq!(shown(host.into()), json!(host).to_string());
+    }
     let pairs = json!([{"name": "Authorization", "value": "Bearer a"}, {"name": "Accept", "value": "b"}]);
     assert_eq!(shown(pairs), r#"[{"name":"Authorization","value":"[secret]"},{"name":"Accept","value":"b"}]"#);
     let setting = prepare(&load(""), "t", r#"{"name": "DB_PASSWORD", "value": "pw"}"#);
