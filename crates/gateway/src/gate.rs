@@ -96,6 +96,11 @@ impl Gate {
         }
     }
 
+    /// For a call that certainly did not run.
+    pub async fn release(&self, clearance: Clearance) {
+        self.report(clearance, Outcome::FAILED, 0).await;
+    }
+
     /// Reports in the background.
     pub fn record(&self, Clearance { permit, since }: Clearance, outcome: Outcome, bytes: usize) -> JoinHandle<()> {
         let id = permit.decision_id();

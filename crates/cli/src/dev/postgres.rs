@@ -54,7 +54,7 @@ impl Postgres {
         Ok(Self { cluster, server, watchdog })
     }
 
-    /// It says all that a shell's `PG` variables, which are meant for another server, could say.
+    /// It overrides the search path of a shell's `PGOPTIONS`, which is meant for another server.
     pub fn url(&self) -> String {
         format!(
             "postgres://assent@localhost:5432/postgres?sslmode=disable&options=--search_path%3Dpublic&host={}",

@@ -97,7 +97,7 @@ pub fn closing(checkpoint: &str) -> Result<Vec<u8>> {
     line(&Line::Checkpoint { note: checkpoint.to_owned() })
 }
 
-pub fn line(line: &Line) -> Result<Vec<u8>> {
+fn line(line: &Line) -> Result<Vec<u8>> {
     Ok([serde_json::to_vec(line)?, b"\n".into()].concat())
 }
 

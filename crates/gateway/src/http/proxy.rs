@@ -79,10 +79,8 @@ impl Proxy {
         Call { session: self.config.session_of(scope, None), user_token, ..call }
     }
 
-    /// For calls that certainly did not run.
     pub(super) async fn release(&self, clearances: Vec<Clearance>) {
-        futures_util::future::join_all(clearances.into_iter().map(|one| self.gate.report(one, Outcome::FAILED, 0)))
-            .await;
+        futures_util::future::join_all(clearances.into_iter().map(|one| self.gate.release(one))).await;
     }
 
     async fn answer(self: Arc<Self>, request: hyper::Request<Incoming>) -> Response {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use assent_protocol::{Call, Json, Object, Outcome};
+use assent_protocol::{Call, Json, Object};
 use futures_util::TryFutureExt;
 use hyper::HeaderMap;
 
@@ -94,7 +94,7 @@ impl Relay {
         if let Some(name) = tool.map(|tool| &tool.name).filter(|name| self.config.pins.contains_key(*name)) {
             let now = self.catalogue.find(name, link, request.stateless_version(), &self.config).await;
             if let Err(stop) = now.map_err(Stop::Failed).and_then(|now| self.check_pin(name, now.as_deref())) {
-                self.gate.report(cleared.clearance, Outcome::FAILED, 0).await;
+                self.gate.release(cleared.clearance).await;
                 return Err(stop);
             }
         }

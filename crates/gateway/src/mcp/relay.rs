@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use assent_protocol::{Json, Outcome};
+use assent_protocol::Json;
 use futures_util::{StreamExt, stream};
 use hyper::StatusCode;
 
@@ -100,7 +100,7 @@ impl Relay {
         };
         // After any other failure the tool may have run, so there is no outcome to report.
         if let Some(cleared) = cleared.filter(|_| was_turned_away) {
-            self.gate.report(cleared.clearance, Outcome::FAILED, 0).await;
+            self.gate.release(cleared.clearance).await;
         }
         (reply, None)
     }

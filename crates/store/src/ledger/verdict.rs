@@ -56,7 +56,9 @@ impl Store {
         };
         let record = self.decision_at(agent.tenant.id, seq as i64).await?;
         let mut record = record.ok_or_else(|| outdated("That decision has been pruned."))?;
-        self.add_outcomes(agent.tenant.id, std::slice::from_mut(&mut record)).await?;
+        if !record.charges.is_empty() {
+            self.add_outcomes(agent.tenant.id, std::slice::from_mut(&mut record)).await?;
+        }
         let mut meters = record.charges.iter().filter_map(|charge| agent.policy.meter(&charge.meter));
         if record.outcome.is_some_and(|outcome| meters.any(|meter| meter.is_released_by(&outcome))) {
             return Err(outdated("That call failed, and its charge has been given back."));
