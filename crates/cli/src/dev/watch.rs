@@ -14,14 +14,16 @@ pub struct Watch {
     store: Store,
     admin: Staff,
     path: PathBuf,
-    tried: String,
+    /// The text that was last published or refused. `None` while the database has not answered about one.
+    settled: Option<String>,
 }
 
 impl Watch {
     /// Fails if the file does not load.
     pub async fn start(store: Store, admin: Staff, path: PathBuf) -> Result<Self> {
-        let watch = Self { tried: files::read(&path)?, store, admin, path };
-        watch.publish().await.map(|()| watch)
+        let source = files::read(&path)?;
+        let watch = Self { settled: Some(source.clone()), store, admin, path };
+        watch.publish(&source).await.map(|()| watch)
     }
 
     pub async fn follow(mut self) {
@@ -30,22 +32,38 @@ impl Watch {
             tokio::time::sleep(EVERY).await;
             // Half a file can be a valid policy without its deny rules, so a text has to be seen twice.
             let before = std::mem::replace(&mut seen, files::read(&self.path).ok());
-            if let Some(text) = before.filter(|text| seen.as_ref() == Some(text) && *text != self.tried) {
-                self.tried = text;
-                self.publish().await.unwrap_or_else(|error| eprintln!("{error:#}. The running policy stays."));
+            if let Some(text) = before.filter(|text| seen.as_ref() == Some(text) && self.settled.as_ref() != Some(text))
+            {
+                self.reload(text).await;
             }
         }
     }
 
-    async fn publish(&self) -> Result<()> {
-        let (source, name) = (&self.tried, self.path.display().to_string());
+    async fn reload(&mut self, text: String) {
+        match self.publish(&text).await {
+            Ok(()) => self.settled = Some(text),
+            Err(error) if matches!(error.downcast_ref(), Some(Error::Unavailable(_))) => {
+                if self.settled.take().is_some() {
+                    eprintln!("{} is not loaded yet: {error:#}. Trying again.", self.path.display());
+                }
+            }
+            Err(error) => {
+                eprintln!("{error:#}. The running policy stays.");
+                self.settled = Some(text);
+            }
+        }
+    }
+
+    async fn publish(&self, source: &str) -> Result<()> {
+        let name = self.path.display().to_string();
         if source.trim().is_empty() {
             bail!("{name} is empty");
         }
-        if self.store.policy(&self.admin.tenant, None).await?.1 == *source {
+        // A publication that got no answer may yet take effect, so after one, reading the live policy proves nothing.
+        if self.settled.is_some() && self.store.policy(&self.admin.tenant, None).await?.1 == source {
             return Ok(());
         }
-        match self.store.publish(&self.admin, PolicyChange::Upload(source.clone()), None).await {
+        match self.store.publish(&self.admin, PolicyChange::Upload(source.into()), None).await {
             Ok(published) => eprintln!(
                 "{}Loaded {name} as version {}.",
                 render(&published.warnings, &name, source),
