@@ -79,7 +79,7 @@ impl Document {
         let near: Vec<_> = self.operations.iter().filter(|one| one.route.resembles(&folded)).collect();
         let best = near.iter().filter(|one| near.iter().all(|other| one.route.is_as_exact_as(&other.route)));
         match best.filter(|one| one.method == request.method).collect::<Vec<_>>().as_slice() {
-            [only] => Ok(only),
+            [only] if !self.operations.iter().any(|other| other.route.hides_behind(&only.route, &folded)) => Ok(only),
             _ => {
                 let asked = quoted(&format!("{} {}", request.method, request.path()));
                 let why = format!("No single operation of the API's description is {asked}. The call did not run.");
@@ -122,6 +122,11 @@ impl Document {
 }
 
 fn operation(path: &str, method: &str, item: &Json, root: &Json) -> Result<Operation, String> {
+    if path.contains(['?', '#']) {
+        return Err(
+            "a path cannot hold `?` or `#`, as no request has such a path, and no rule on it would apply".into()
+        );
+    }
     let (about, route) = (get(item, method), Route::parse(path).ok_or("this is not a path template")?);
     let id = get(about, "operationId").as_str().map_or_else(|| format!("{method} {path}"), str::to_owned);
     let words =
@@ -140,9 +145,22 @@ fn operation(path: &str, method: &str, item: &Json, root: &Json) -> Result<Opera
         fields: fields(&route, [about, item], root)?,
         route,
         media_types,
+        has_structured_wildcard: has_structured_wildcard(content, root)?,
         form,
         about: about.clone(),
     })
+}
+
+/// Whether a media type such as `*/*` has a schema of something other than a file.
+fn has_structured_wildcard(content: &Json, root: &Json) -> Result<bool, String> {
+    for (_, content) in entries(content).filter(|(kind, _)| kind.contains('*')) {
+        let schema = inline(get(content, "schema"), root, 2)?;
+        let has_parts = ["properties", "items", "oneOf", "anyOf"].iter().any(|key| *get(&schema, key) != Json::Null);
+        if has_parts || matches!(get(&schema, "type").as_str(), Some("object" | "array")) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// `owners` are the operation and its path, whose parameters it overrides.

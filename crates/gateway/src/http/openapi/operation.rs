@@ -12,6 +12,20 @@ use super::route::Route;
 use crate::http::request::{Body, FORM, Request, Unreadable, is_json, only, pairs, segment};
 
 pub const BODY: &str = "body";
+/// The starts of the media types that no server reads as a document with fields.
+const FILE_TYPES: [&str; 11] = [
+    "image/",
+    "audio/",
+    "video/",
+    "font/",
+    "text/plain",
+    "text/csv",
+    "application/octet-stream",
+    "application/pdf",
+    "application/zip",
+    "application/gzip",
+    "application/x-tar",
+];
 
 pub struct Operation {
     pub name: String,
@@ -20,6 +34,8 @@ pub struct Operation {
     pub fields: Vec<Field>,
     /// Those that its body may have, in lower case.
     pub media_types: Vec<String>,
+    /// Whether it takes any media type, for a body that has parts.
+    pub has_structured_wildcard: bool,
     pub form: Vec<Field>,
     /// The Operation Object.
     pub about: Json,
@@ -94,6 +110,9 @@ impl Operation {
                 value => Ok(value),
             },
             FORM => read_pairs(self.form.iter(), &pairs(body.text()?)?).map(Json::Object),
+            _ if self.could_be_read_as_json(body) => {
+                Err(format!("The API could read this body of type {} as it reads JSON. Send it as JSON.", quoted(kind)))
+            }
             _ if kind.starts_with("text/") && !kind.ends_with("xml") => body.text().map(Json::from),
             _ if self.takes_a_file() && !kind.starts_with("multipart/") && !kind.ends_with("xml") => {
                 Ok(Json::object([
@@ -103,6 +122,15 @@ impl Operation {
             }
             _ => Err(format!("The gateway cannot read a body of type {}.", quoted(kind))),
         }
+    }
+
+    /// Rules read the parts of a JSON body. Where only a wildcard admits a body, the same parts in another notation
+    /// would pass those rules unread.
+    fn could_be_read_as_json(&self, body: &Body) -> bool {
+        let takes_json_by_wildcard = self.media_types.iter().any(|known| matches!(&**known, "*/*" | "application/*"));
+        let is_plainly_a_file = FILE_TYPES.iter().any(|start| body.media_type.starts_with(start));
+        let is_data = || self.has_structured_wildcard || !is_plainly_a_file || body.json().is_ok();
+        takes_json_by_wildcard && is_data()
     }
 
     fn write_body(&self, value: &Json, sent: Option<Body>) -> Option<Body> {

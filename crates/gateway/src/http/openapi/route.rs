@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use assent_protocol::fold;
+use percent_encoding::percent_decode_str;
 
 pub struct Route {
     segments: Vec<Segment>,
@@ -18,10 +19,11 @@ struct Segment {
 
 impl Route {
     pub fn parse(template: &str) -> Option<Self> {
+        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let segment = |text: &str| {
             let mut parts = text.split('{');
-            let prefix = parts.next()?.into();
-            let variables = parts.map(|part| part.split_once('}').map(|(name, after)| (name.into(), after.into())));
+            let prefix = decode(parts.next()?);
+            let variables = parts.map(|part| part.split_once('}').map(|(name, after)| (name.into(), decode(after))));
             Some(Segment { prefix, variables: variables.collect::<Option<_>>()? })
         };
         let segments = |text: &str| text.strip_prefix('/')?.split('/').map(segment).collect::<Option<_>>();
@@ -47,6 +49,17 @@ impl Route {
             }
         };
         self.folded.len() == segments.len() && self.folded.iter().zip(segments).all(resembles)
+    }
+
+    /// Whether a server that ignores a last slash would take the path for this route, which is more exact than `chosen`:
+    /// `/users/me` for `/users/me/`, and not for `/users/{id}`.
+    pub fn hides_behind(&self, chosen: &Self, segments: &[String]) -> bool {
+        let resembles = match segments.split_last() {
+            _ if self.segments.len().abs_diff(segments.len()) != 1 => false,
+            Some((last, rest)) if last.is_empty() => self.resembles(rest),
+            _ => self.resembles(&[segments, &[String::new()]].concat()),
+        };
+        resembles && !chosen.is_as_exact_as(self)
     }
 
     /// Whether each segment says at least as much as the other's.
