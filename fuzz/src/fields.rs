@@ -79,7 +79,7 @@ pub fn check(input: &[u8]) -> Option<()> {
     }
 
     let prepared = POLICY.prepare(call("nested").into(), &setting(), NOW);
-    let shown = format!("{:?} {:?}", prepared.parameters().to_object(), Sandbox::default().explain(&prepared, NOW));
+    let shown = format!("{:?} {:?}", prepared.parameters().to_object(), Sandbox::default().explain(&prepared));
     let mut others = value.as_object().cloned().unwrap_or_default();
     others.remove("pin");
     assert!(!shown.contains(SECRET) || format!("{others:?}").contains(SECRET), "{shown}");

@@ -139,7 +139,7 @@ pub fn setting() -> Setting {
 pub fn judge(policy: &Arc<Policy>, call: Call) -> Decision {
     let call = Arc::new(call);
     let explain =
-        |steps| Sandbox::default().explain(&policy.prepare(call.clone(), &Setting { steps, ..setting() }, NOW), NOW);
+        |steps| Sandbox::default().explain(&policy.prepare(call.clone(), &Setting { steps, ..setting() }, NOW));
     let (full, hurried) = (explain(20_000), explain(6));
     for rule in full.rules.iter().filter(|_| full.decision.verdict.permits()) {
         let stops = rule.result == RuleResult::Matched && matches!(rule.effect, Verdict::Deny | Verdict::Escalate);

@@ -59,7 +59,8 @@ fn call(text: &str) -> Option<Call> {
 fn sign(call: &Call) -> String {
     let (Call { action, resource, parameters, facts, .. }, now) = (call.clone(), NOW.as_second());
     let claims = json!({"iss": "i", "sub": "a", "jti": "1", "iat": now, "exp": now + 60, "verdict": "allow", "policy_version": 1});
-    let secrets = Secrets { parameter: &|name| name == "pin" || name.ends_with("token"), fact: &|_| false };
+    let secrets =
+        Secrets { resource: false, parameter: &|name| name == "pin" || name.ends_with("token"), fact: &|_| false };
     let bound = Bound::new(action, resource, &parameters, &facts, &secrets, [3; 16]);
     SIGNER.sign(serde_json::from_value::<Claims>(claims).unwrap().about(bound)).unwrap()
 }

@@ -1,6 +1,7 @@
 mod admin;
 mod advisor;
 mod args;
+mod authorities;
 mod dev;
 mod doctor;
 mod files;
@@ -85,7 +86,7 @@ struct Usage(String);
 
 fn main() -> ExitCode {
     let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
-    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+    if error.is::<output::ReaderLeft>() {
         return ExitCode::SUCCESS;
     }
     if !error.is::<Reported>() {

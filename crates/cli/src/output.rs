@@ -13,6 +13,11 @@ pub struct Output {
     pub json: bool,
 }
 
+/// The pipe that a feed was written to is closed, as by `head`. That is no fault.
+#[derive(Debug, thiserror::Error)]
+#[error("the output is closed")]
+pub struct ReaderLeft;
+
 impl Output {
     /// `value` as JSON, or else the lines that `text` makes of it.
     pub fn show<T: Serialize>(self, value: &T, text: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
@@ -60,9 +65,18 @@ pub fn lines(lines: impl IntoIterator<Item = String>) -> Result<()> {
     raw(lines.into_iter().map(|line| printable(&line) + "\n").collect::<String>().as_bytes())
 }
 
+/// Prints a command's result. If nobody reads it, the command goes on, since its exit status is its verdict.
 pub fn raw(bytes: &[u8]) -> Result<()> {
+    stream(bytes).or_else(|error| if error.is::<ReaderLeft>() { Ok(()) } else { Err(error) })
+}
+
+/// Prints a part of a feed, which ends with [`ReaderLeft`] when nobody reads it any more.
+pub fn stream(bytes: &[u8]) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
-    Ok(stdout.write_all(bytes).and_then(|()| stdout.flush())?)
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Err(ReaderLeft.into()),
+        written => Ok(written?),
+    }
 }
 
 pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {

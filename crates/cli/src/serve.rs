@@ -84,7 +84,7 @@ pub enum MasterKeyCommand {
 }
 
 pub async fn run(Args { settings, allow_private_urls, log }: Args) -> Result<()> {
-    let (database_url, vault, operator_key) = (required("DATABASE_URL")?, vault()?, key("ASSENT_OPERATOR_KEY")?);
+    let (database_url, vault, operator_key) = (database_url()?, vault()?, key("ASSENT_OPERATOR_KEY")?);
     let metrics_key = required("ASSENT_METRICS_KEY").ok().map(|_| key("ASSENT_METRICS_KEY")).transpose()?;
     let _log = logging::start(log, true);
     let store = settings.open_store(database_url, vault).await?;
@@ -101,7 +101,7 @@ pub async fn master_key(command: MasterKeyCommand) -> Result<()> {
     let line = match command {
         MasterKeyCommand::Generate => MasterKey::generate(),
         MasterKeyCommand::Rotate => {
-            let (database_url, timeout) = (required("DATABASE_URL")?, Duration::from_secs(30));
+            let (database_url, timeout) = (database_url()?, Duration::from_secs(30));
             let store = Store::open(Options {
                 database_url,
                 connections: 3,
@@ -148,6 +148,7 @@ impl Settings {
             header_timeout: self.bounds.header_timeout,
             body_timeout: self.bounds.body_timeout,
             allow_private_urls,
+            authorities: crate::authorities::for_the_web(),
         }
     }
 
@@ -185,6 +186,12 @@ pub fn until_signalled() -> Result<CancellationToken> {
         tokio::spawn(async move { signal.recv().await.map(|()| stopping.cancel()) });
     }
     Ok(stopping)
+}
+
+fn database_url() -> Result<String> {
+    let url = required("DATABASE_URL")?;
+    crate::authorities::confine(&url).context("could not open the database")?;
+    Ok(url)
 }
 
 fn vault() -> Result<Vault> {

@@ -1,38 +1,48 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use assent_protocol::{
-    Approval, ApprovalStatus, Call, Decision, Decisions, Identify, Identity, Issuer, Object, Offer, Offers, Outcome,
-    Prospect, Prospects, Verdict,
+    Approval, ApprovalStatus, Call, Decision, Decisions, Identify, Identity, Issuer, Offer, Offers, Outcome, Prospect,
+    Prospects, Verdict,
 };
 use assent_verdict::{Bindings, Failure};
 use reqwest::Method;
 use uuid::Uuid;
 
-use crate::{Api, Error, Verifier};
+use crate::clearance::OwedOutcome;
+use crate::reporter::Reporter;
+use crate::{Api, Clearance, Error, Permit, Verifier};
 
 /// The pauses before a request is sent again. Only requests that are safe to repeat are.
 const RETRIES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
 const LONGEST_POLL: Duration = Duration::from_secs(30);
 
-/// What an interceptor does with an agent's key.
+/// What an interceptor does with an agent's key. Cheap to clone.
+#[derive(Clone)]
 pub struct Client {
     api: Api,
-    verifier: Verifier,
+    verifier: Arc<Verifier>,
+    reporter: Arc<Reporter>,
 }
 
-/// Leave to run one call, once. Only a verdict that verified makes one.
-pub struct Permit {
+/// The service's answer to one call.
+struct Answer {
     decision: Decision,
-    id: Uuid,
-    arguments: Object,
+    owed: Option<OwedOutcome>,
 }
 
 impl Client {
     /// `tenant` says whose keys verdicts have to be signed with.
     pub fn new(mut api: Api, tenant: &str) -> Result<Self, Error> {
         api.tenant = tenant.parse().ok();
-        Ok(Self { verifier: Verifier::new(api.url(&["tenants", tenant, "jwks"])?.as_str())?, api })
+        let verifier = Verifier::new(api.url(&["tenants", tenant, "jwks"])?.as_str())?.into();
+        Ok(Self { verifier, reporter: Reporter::new(api.clone(), |_, _| {}), api })
+    }
+
+    /// The same client, which tells `on_loss` of each outcome of a [`Clearance`] that it gives up on.
+    pub fn telling_of_lost_outcomes(self, on_loss: fn(Uuid, &Error)) -> Self {
+        Self { reporter: Reporter::new(self.api.clone(), on_loss), ..self }
     }
 
     pub fn api(&self) -> &Api {
@@ -40,41 +50,80 @@ impl Client {
     }
 
     /// Resolves the call, waits up to `wait` for a person if it needs one, and verifies the verdict against the
-    /// arguments that the permit then holds.
+    /// arguments that the permit then holds. The outcome is the caller's to [`Self::report`].
     pub async fn authorize(&self, call: Call, wait: Duration) -> Result<Permit, Error> {
+        self.clear(call, wait).await.map(Clearance::into_permit)
+    }
+
+    /// As [`Self::authorize`], for a clearance, which sees to its own outcome.
+    pub async fn clear(&self, call: Call, wait: Duration) -> Result<Clearance, Error> {
         let deadline = Instant::now().checked_add(wait).ok_or_else(|| Error::Setup("the wait is too long".into()))?;
         loop {
-            if let Some(permit) = self.attempt(call.clone(), deadline).await? {
-                return Ok(permit);
+            if let Some(mut cleared) = self.try_clearing(vec![call.clone()], deadline).await? {
+                return cleared.pop().ok_or_else(lacks_a_decision);
             }
         }
     }
 
-    /// One round of [`Self::authorize`]. `None` if the call was held and a person has answered by `deadline`: ask
-    /// again, with facts that are fresh.
-    pub async fn attempt(&self, call: Call, deadline: Instant) -> Result<Option<Permit>, Error> {
-        let decision = self.resolve(&call, None).await?;
-        if self.is_answered(&decision, deadline).await? {
-            return Ok(None);
+    /// One round of clearing calls that go through together. Unless all do, none is charged. `None` if a call was
+    /// held and a person has answered by `deadline`: ask again, with facts that are fresh.
+    pub async fn try_clearing(&self, calls: Vec<Call>, deadline: Instant) -> Result<Option<Vec<Clearance>>, Error> {
+        let client = self.clone();
+        // In a task of its own, so that an answer which nobody waits for any more is still released.
+        let asking = self.reporter.tasks.spawn(async move { client.ask(&calls).await.map(|answers| (calls, answers)) });
+        let (calls, mut answers) = asking.await.map_err(|error| Error::Unreachable(error.to_string()))??;
+
+        let refusals = answers.iter().map(|answer| &answer.decision).filter(|decision| !decision.verdict.permits());
+        // A denial comes first, as no approval would help.
+        if let Some(refusal) = refusals.min_by_key(|decision| decision.verdict == Verdict::Escalate) {
+            let is_answered = self.is_answered(refusal, deadline).await?;
+            return if is_answered { Ok(None) } else { Err(Error::Refused(refusal.clone().into())) };
         }
-        self.permit(call, decision).await.map(Some)
+        match self.verify_all(calls, &answers).await {
+            Ok(permits) => {
+                let cleared = permits
+                    .into_iter()
+                    .zip(answers)
+                    .map(|(permit, answer)| Some(Clearance { permit, owed: answer.owed? }));
+                cleared.collect::<Option<_>>().map(Some).ok_or_else(lacks_a_decision)
+            }
+            Err(error) => {
+                let owed = answers.iter_mut().filter_map(|answer| answer.owed.as_mut());
+                // Whoever used a replayed verdict first may have run the tool.
+                let outcome =
+                    if error.code() == Failure::Replayed.code() { Outcome::MAY_HAVE_RUN } else { Outcome::NOT_RUN };
+                if let Some(last) = owed.map(|owed| owed.settle(outcome)).collect::<Vec<_>>().pop() {
+                    last.recorded().await.ok();
+                }
+                Err(error)
+            }
+        }
     }
 
-    /// One round, as in [`Self::attempt`], for calls that go through together. Unless all do, none is charged.
-    pub async fn attempt_all(&self, calls: &[Call], deadline: Instant) -> Result<Option<Vec<Permit>>, Error> {
-        let decisions = self.resolve_all(calls).await?;
-        let refused = decisions.iter().filter(|decision| !decision.verdict.permits());
-        // A denial comes first, as no approval would help.
-        if let Some(refused) = refused.min_by_key(|decision| decision.verdict == Verdict::Escalate) {
-            let is_answered = self.is_answered(refused, deadline).await?;
-            return if is_answered { Ok(None) } else { Err(Error::Refused(refused.clone().into())) };
+    /// Waits up to `limit` for the outcomes that are still on their way. Call it before the process ends.
+    pub async fn flush(&self, limit: Duration) {
+        self.reporter.tasks.close();
+        tokio::time::timeout(limit, self.reporter.tasks.wait()).await.ok();
+    }
+
+    async fn ask(&self, calls: &[Call]) -> Result<Vec<Answer>, Error> {
+        let decisions = match calls {
+            [call] => vec![self.resolve(call, None).await?],
+            _ => self.resolve_all(calls).await?,
+        };
+        let answer = |decision| Answer { owed: OwedOutcome::of(&decision, &self.reporter), decision };
+        Ok(decisions.into_iter().map(answer).collect())
+    }
+
+    async fn verify_all(&self, calls: Vec<Call>, answers: &[Answer]) -> Result<Vec<Permit>, Error> {
+        if answers.len() != calls.len() {
+            return Err(lacks_a_decision());
         }
-        let (mut decisions, mut permits) = (decisions.into_iter(), Vec::new());
-        for call in calls {
-            let lacking = || Error::Unreachable("the answer lacks a call's decision".into());
-            permits.push(self.permit(call.clone(), decisions.next().ok_or_else(lacking)?).await?);
+        let mut permits = Vec::with_capacity(calls.len());
+        for (call, answer) in calls.into_iter().zip(answers) {
+            permits.push(self.permit(call, answer.decision.clone()).await?);
         }
-        Ok(Some(permits))
+        Ok(permits)
     }
 
     /// Waits for the person that a decision asks for, if it asks for one.
@@ -86,9 +135,6 @@ impl Client {
     }
 
     async fn permit(&self, call: Call, decision: Decision) -> Result<Permit, Error> {
-        if !decision.verdict.permits() {
-            return Err(Error::Refused(decision.into()));
-        }
         let mut bindings = Bindings::from(call);
         bindings.parameters = decision.parameters.clone().unwrap_or(bindings.parameters);
         let verdict = self.verifier.verify(decision.signed_verdict.as_deref().unwrap_or_default(), &bindings).await?;
@@ -102,7 +148,8 @@ impl Client {
 
     /// Without a key of the caller's, a new one is made, so that a retry is never charged twice.
     pub async fn resolve(&self, call: &Call, idempotency_key: Option<&str>) -> Result<Decision, Error> {
-        let key = idempotency_key.map_or_else(|| format!("{:032x}", rand::random::<u128>()), str::to_owned);
+        // From the system's generator. One in this process would give each forked child the same keys.
+        let key = idempotency_key.map_or_else(|| Uuid::new_v4().simple().to_string(), str::to_owned);
         retrying(|| {
             self.api
                 .request(Method::POST, &["resolve"])
@@ -142,14 +189,14 @@ impl Client {
 
     /// A decision takes one outcome, so sending it again does no harm.
     pub async fn report(&self, decision: Uuid, outcome: &Outcome) -> Result<(), Error> {
-        let (id, mut attempts) = (decision.to_string(), 0);
+        let mut attempts = 0;
         let sent = retrying(|| {
             attempts += 1;
-            self.api.request(Method::POST, &["decisions", &id, "outcome"]).json(outcome).read::<Outcome>()
+            self.reporter.post(decision, outcome)
         });
         match sent.await {
             Err(error) if attempts > 1 && error.code() == "already_reported" => Ok(()),
-            sent => sent.map(drop),
+            sent => sent,
         }
     }
 
@@ -181,19 +228,8 @@ impl Client {
     }
 }
 
-impl Permit {
-    pub fn decision_id(&self) -> Uuid {
-        self.id
-    }
-
-    pub fn decision(&self) -> &Decision {
-        &self.decision
-    }
-
-    /// What the tool has to be run with. A rewrite rule may have changed them.
-    pub fn arguments(&self) -> &Object {
-        &self.arguments
-    }
+fn lacks_a_decision() -> Error {
+    Error::Unreachable("the answer lacks a call's decision".into())
 }
 
 async fn retrying<T, F: Future<Output = Result<T, Error>>>(mut send: impl FnMut() -> F) -> Result<T, Error> {

@@ -20,16 +20,22 @@
 //! ```
 
 mod api;
+mod clearance;
 mod client;
 mod error;
 pub mod http;
 mod replay;
+mod reporter;
+mod tool_error;
 mod verifier;
 
 pub use api::{Api, Request};
 pub use assent_protocol as protocol;
 pub use assent_verdict::{Authentic, Bindings, BindingsError, Claims, Clock, Failure, VerifyError};
-pub use client::{Client, Permit};
+pub use clearance::{Clearance, Permit};
+pub use client::Client;
 pub use error::Error;
+pub use reporter::Report;
 pub use reqwest::{Method, Response, Url};
+pub use tool_error::ToolError;
 pub use verifier::Verifier;

@@ -1,3 +1,4 @@
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
 use assent_protocol::{Json, Number};
@@ -72,6 +73,27 @@ impl Node {
             Kind::Map { entries, .. } => Json::Object(
                 entries.iter().filter_map(|(key, value)| Some((key.scalar()?.to_owned(), value.json()))).collect(),
             ),
+        }
+    }
+
+    /// Equal for two nodes that say the same, wherever they stand and whatever their comments are.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.feed(&mut hasher);
+        hasher.finish()
+    }
+
+    fn feed(&self, hasher: &mut DefaultHasher) {
+        match &self.kind {
+            Kind::Scalar { text, quoted } => (text, quoted).hash(hasher),
+            Kind::List { items, .. } => {
+                ('[', items.len()).hash(hasher);
+                items.iter().for_each(|item| item.feed(hasher));
+            }
+            Kind::Map { entries, .. } => {
+                ('{', entries.len()).hash(hasher);
+                entries.iter().flat_map(|(key, value)| [key, value]).for_each(|node| node.feed(hasher));
+            }
         }
     }
 

@@ -16,6 +16,7 @@ const NEARBY: usize = 80;
 /// The faults found in one file.
 pub struct Report<'a> {
     source: &'a str,
+    is_stored: bool,
     errors: RefCell<Findings>,
     warnings: RefCell<Findings>,
 }
@@ -35,15 +36,33 @@ struct Finding {
 
 impl<'a> Report<'a> {
     pub fn new(source: &'a str) -> Self {
-        Self { source, errors: RefCell::default(), warnings: RefCell::default() }
+        Self { source, is_stored: false, errors: RefCell::default(), warnings: RefCell::default() }
+    }
+
+    /// For a text that was accepted once, perhaps by an earlier release, and has to load again.
+    pub fn for_stored(source: &'a str) -> Self {
+        Self { is_stored: true, ..Self::new(source) }
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.is_stored
     }
 
     pub fn source(&self) -> &'a str {
         self.source
     }
 
+    /// Reports a fault that leaves the text without a meaning.
     pub fn error(&self, span: Span, message: impl Into<String>, suggestion: impl Into<String>) {
         self.errors.borrow_mut().add(Finding { span, message: message.into(), suggestion: suggestion.into() });
+    }
+
+    /// Reports something that has a meaning, but surely not the one that was intended. It is an error in a new text,
+    /// and none in a stored one. Every check that is added after a release has to report this way.
+    pub fn mistake(&self, span: Span, message: impl Into<String>, suggestion: impl Into<String>) {
+        if !self.is_stored {
+            self.error(span, message, suggestion);
+        }
     }
 
     pub fn warn(&self, span: Span, message: impl Into<String>, suggestion: impl Into<String>) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use assent_protocol::{Json, Limits};
+use assent_protocol::{Issuer, Json, Limits};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use hyper::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use crate::listen::{self, Response};
 use crate::recent::Recent;
 use crate::refusal::Rejection;
-use crate::{Gate, Refusal};
+use crate::{Gate, Refusal, note};
 
 const METADATA: &str = "/.well-known/oauth-protected-resource";
 /// How long the service's word on a token or an issuer is kept. It checks the token of each judged call anew.
@@ -26,8 +26,18 @@ pub enum Access {
     Loopback,
     /// One bearer token for all clients.
     Token(String),
-    /// People's own tokens, from the policy's issuer of this name.
-    Issuer(String),
+    /// People's own tokens.
+    Issuer(SignIn),
+}
+
+/// Which tokens a gateway takes from people.
+pub struct SignIn {
+    /// Its name in the policy.
+    pub issuer: String,
+    /// The one among the issuer's audiences that stands for this gateway, if its config says.
+    pub audience: Option<String>,
+    /// The gateway's name and addresses. If the config does not say, an audience that is one of these stands for it.
+    pub own_names: Vec<String>,
 }
 
 pub(crate) struct Guard {
@@ -36,7 +46,7 @@ pub(crate) struct Guard {
     /// Where the protected resource is, such as `/mcp`.
     path: &'static str,
     users: Recent<Arc<User>>,
-    issuer_url: Recent<String>,
+    issuer: Recent<Issuer>,
 }
 
 /// Someone whose token the service has verified. Only the guard makes one.
@@ -47,7 +57,7 @@ pub struct User {
 
 impl Guard {
     pub fn new(access: Access, origins: &[String], path: &'static str) -> Self {
-        Self { access, origins: origins.to_vec(), path, users: Recent::default(), issuer_url: Recent::default() }
+        Self { access, origins: origins.to_vec(), path, users: Recent::default(), issuer: Recent::default() }
     }
 
     pub async fn admit(&self, headers: &HeaderMap, gate: &Gate) -> Result<Option<Arc<User>>, Rejection> {
@@ -69,21 +79,17 @@ impl Guard {
             // Comparing digests tells a caller nothing about the token, however long it takes.
             (Access::Token(token), Some(sent)) if Sha256::digest(sent) == Sha256::digest(token) => Ok(None),
             (Access::Token(_), _) => Err(unknown("Send the gateway's token as `Authorization: Bearer`.")),
-            (Access::Issuer(issuer), Some(token)) => self.identify(issuer, token, gate).await.map(Some),
+            (Access::Issuer(sign_in), Some(token)) => self.identify(sign_in, token, gate).await.map(Some),
             (Access::Issuer(_), None) => Err(unknown("Sign in, and send your token as `Authorization: Bearer`.")),
         }
     }
 
     /// RFC 9728's document, which tells a client where to sign in. `None` if the request is for something else.
     pub async fn metadata(&self, request: &Parts, gate: &Gate) -> Option<Result<Response, Rejection>> {
-        let (Access::Issuer(name), &Method::GET) = (&self.access, &request.method) else { return None };
+        let (Access::Issuer(sign_in), &Method::GET) = (&self.access, &request.method) else { return None };
         request.uri.path().strip_prefix(METADATA).filter(|rest| rest.is_empty() || *rest == self.path)?;
-        let url = match self.issuer_url.get(name) {
-            Some(url) => Ok(url),
-            None => gate.issuer_url(name).await.inspect(|url| self.issuer_url.keep(name, url.clone(), TRUST)),
-        };
         let resource = format!("{}{}", origin(&request.headers), self.path);
-        Some(url.map_err(unavailable).map(|url| {
+        Some(self.issuer(&sign_in.issuer, gate).await.map(|Issuer { url, .. }| {
             let about =
                 json!({"resource": resource, "authorization_servers": [url], "bearer_methods_supported": ["header"]});
             listen::document(StatusCode::OK, "application/json", about.to_string())
@@ -105,18 +111,59 @@ impl Guard {
         response
     }
 
-    async fn identify(&self, issuer: &str, token: &str, gate: &Gate) -> Result<Arc<User>, Rejection> {
+    async fn issuer(&self, name: &str, gate: &Gate) -> Result<Issuer, Rejection> {
+        if let Some(issuer) = self.issuer.get(name) {
+            return Ok(issuer);
+        }
+        let issuer = gate.issuer(name).await.map_err(unavailable)?;
+        self.issuer.keep(name, issuer.clone(), TRUST);
+        Ok(issuer)
+    }
+
+    async fn identify(&self, sign_in: &SignIn, token: &str, gate: &Gate) -> Result<Arc<User>, Rejection> {
         if let Some(user) = self.users.get(token) {
             return Ok(user);
         }
-        let (sub, left) = gate.identify(issuer, token).await.map_err(unavailable)?;
+        let (sub, left) = gate.identify(&sign_in.issuer, token).await.map_err(unavailable)?;
         let user = Arc::new(User { sub, token: token.into() });
+        let own = sign_in.own_audiences(self.issuer(&sign_in.issuer, gate).await?);
+        if !own.iter().any(|audience| user.has_audience(audience)) {
+            if own.is_empty() {
+                note(
+                    "a token was refused: the issuer has several audiences, so name this gateway's under `audience` in its config",
+                );
+            }
+            return Err(Rejection::new(
+                StatusCode::UNAUTHORIZED,
+                "invalid_user_token",
+                "The token is not meant for this gateway.",
+            ));
+        }
         self.users.keep(token, user.clone(), left.min(TRUST));
         Ok(user)
     }
 }
 
+impl SignIn {
+    /// The service takes a token for any of the issuer's audiences, of which the others may be other gateways.
+    fn own_audiences(&self, issuer: Issuer) -> Vec<String> {
+        let is_own_name = |audience: &String| self.own_names.iter().any(|name| name == audience.trim_end_matches('/'));
+        match &self.audience {
+            Some(audience) => vec![audience.clone()],
+            None if issuer.audience.len() == 1 => issuer.audience,
+            None => issuer.audience.into_iter().filter(is_own_name).collect(),
+        }
+    }
+}
+
 impl User {
+    fn has_audience(&self, audience: &str) -> bool {
+        match self.claims().as_object().and_then(|claims| claims.get("aud")) {
+            Some(Json::Array(all)) => all.contains(&audience.into()),
+            one => one == Some(&audience.into()),
+        }
+    }
+
     pub fn sub(&self) -> &str {
         &self.sub
     }

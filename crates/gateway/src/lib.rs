@@ -1,7 +1,7 @@
 //! Interceptors that need no code.
 //!
 //! A protocol's request becomes a call through its [`config::Mapping`] and facts. The [`Gate`] turns that call into a
-//! [`Clearance`] or a [`Refusal`], and takes the outcome. Only [`mcp`] and [`http`] know a protocol.
+//! [`Clearance`], which takes the outcome, or a [`Refusal`]. Only [`mcp`] and [`http`] know a protocol.
 
 pub mod config;
 mod facts;
@@ -14,8 +14,9 @@ mod recent;
 mod refusal;
 mod seal;
 
-pub use gate::{Clearance, Gate};
-pub use guard::Access;
+use assent_client::Clearance;
+pub use gate::Gate;
+pub use guard::{Access, SignIn};
 pub use refusal::Refusal;
 
 /// How long the gateway waits for a server on its own account.
@@ -25,11 +26,6 @@ const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
 fn note(text: impl std::fmt::Display) {
     use std::io::Write;
     writeln!(std::io::stderr(), "assent: {}", assent_protocol::printable(&text.to_string())).ok();
-}
-
-/// Whether a server that answers so has surely not acted. Proxies say 408 and 499 when they have stopped waiting for it.
-fn is_turned_away(status: hyper::StatusCode) -> bool {
-    status.is_client_error() && !matches!(status.as_u16(), 408 | 499)
 }
 
 /// A name that nobody can guess.

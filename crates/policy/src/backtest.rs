@@ -4,29 +4,37 @@
 //! the real total of its moment, so the difference is what had been charged before the replay began. That makes a
 //! replay exact from any starting point, for the meters that the candidate keeps as they are.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use assent_protocol::{Backtest, Changes, Code, DecisionRecord, Json, Number, Object, OutcomeRecord, Record};
+use assent_protocol::{Backtest, Changes, Code, DecisionRecord, Json, Number, Object, OutcomeRecord, Record, Verdict};
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 use uuid::Uuid;
 
-use crate::{MeterKey, Policy, Ruling, Tally};
+use crate::{MeterKey, Policy, Prepared, Ruling, Tally};
 
-/// An outcome that comes after this many later calls that could have one is not applied.
+/// An outcome or a repeat that comes after this many later calls that could have one is not linked to its call.
 const MOST_AWAITED: usize = 100_000;
 
 type Key = (String, Vec<String>);
 
+/// A backtest in progress.
 pub struct Replay {
     candidate: Arc<Policy>,
     live: Arc<Policy>,
+    /// The version that judged the records which are being replayed, as far as they need it.
+    original: Arc<Policy>,
+    step_limit: u64,
     totals: HashMap<Key, Total>,
-    awaited: HashMap<Uuid, (Timestamp, Vec<Charged>)>,
-    awaited_order: VecDeque<Uuid>,
+    /// The meters that the candidate has charged otherwise than they really were.
+    diverged: HashSet<String>,
+    /// The charges of calls that may get an outcome, by their decisions' ids.
+    awaiting_outcome: Awaited,
+    /// The charges of calls that were held and that the candidate lets through, by their approvals' ids.
+    awaiting_repeat: Awaited,
     changes: Changes,
-    result: Backtest,
+    replayed: u64,
 }
 
 #[derive(Default)]
@@ -37,15 +45,57 @@ struct Total {
     name: Option<String>,
 }
 
+/// What one call was charged to one total.
+#[derive(Clone)]
 struct Charged {
     key: Key,
-    ours: Option<Decimal>,
+    /// The candidate's amount, and when it was charged.
+    ours: Option<(Decimal, Timestamp)>,
+    /// When the real charge was made, if there was one.
+    decided_at: Timestamp,
+}
+
+#[derive(Default)]
+struct Awaited {
+    charges: HashMap<Uuid, Vec<Charged>>,
+    order: VecDeque<Uuid>,
+}
+
+/// What the candidate charges for a call.
+enum Charging {
+    /// The amounts, by their place among the call's keys.
+    Ruled(Vec<(usize, Decimal)>),
+    AsRecorded,
+    /// Nothing more: the record is the repeat of a held call, for which the candidate has made these charges.
+    Repeat(Vec<Charged>),
 }
 
 impl Replay {
-    pub fn new(candidate: Arc<Policy>, live: Arc<Policy>) -> Self {
-        let (totals, awaited, awaited_order, changes, result) = Default::default();
-        Self { candidate, live, totals, awaited, awaited_order, changes, result }
+    /// `step_limit` is that of the service.
+    pub fn new(candidate: Arc<Policy>, live: Arc<Policy>, step_limit: u64) -> Self {
+        Self {
+            candidate,
+            original: live.clone(),
+            live,
+            step_limit,
+            totals: HashMap::new(),
+            diverged: HashSet::new(),
+            awaiting_outcome: Awaited::default(),
+            awaiting_repeat: Awaited::default(),
+            changes: Changes::default(),
+            replayed: 0,
+        }
+    }
+
+    /// The version of the policy to [`Self::provide`] before this record is fed. Where a record lacks values, the
+    /// version that judged it tells what was declared, and whether the candidate differs for this call at all.
+    pub fn needs_version(&self, record: &Record) -> Option<i32> {
+        let Record::Decision(record) = record else { return None };
+        Some(record.policy_version).filter(|version| *version != self.original.version && !record.withheld.is_empty())
+    }
+
+    pub fn provide(&mut self, original: Arc<Policy>) {
+        self.original = original;
     }
 
     /// Records have to come in the log's order.
@@ -65,32 +115,87 @@ impl Replay {
     }
 
     pub fn finish(self) -> Backtest {
-        let (changed, changes) = self.changes.finish();
-        Backtest { changed, changes, ..self.result }
+        self.changes.finish(self.replayed)
     }
 
     fn decision(&mut self, record: &DecisionRecord) {
-        let prepared = self.candidate.recall(record, &record.withheld);
+        let prepared = self.candidate.recall(record, &self.original, self.step_limit);
+        let approval = record.approval.as_ref().map(|approval| approval.id);
+        let charging = match approval.and_then(|id| self.awaiting_repeat.charges.get(&id)) {
+            Some(first) => Charging::Repeat(first.clone()),
+            None => self.judge(&prepared, record),
+        };
+        let charged = self.charge(&prepared, record, &charging);
+        match (approval, charging) {
+            _ if record.went_through() && !charged.is_empty() => {
+                self.awaiting_outcome.keep(record.decision_id, charged)
+            }
+            (Some(id), Charging::Ruled(amounts)) if record.verdict == Verdict::Escalate && !amounts.is_empty() => {
+                self.awaiting_repeat.keep(id, charged);
+            }
+            _ => {}
+        }
+        self.replayed += 1;
+        self.forget_expired(record.time);
+    }
+
+    /// Notes what the candidate makes of the call. One that it cannot judge is taken to go as it did.
+    fn judge(&mut self, prepared: &Prepared, record: &DecisionRecord) -> Charging {
+        if !record.withheld.is_empty() && self.changes_nothing_for(prepared, record) {
+            return Charging::AsRecorded;
+        }
         let totals: Vec<_> = prepared.keys().iter().map(|key| Some(self.total(key, record))).collect();
         let ruling = prepared.decide_beside(record, &totals);
-        let lacks_its_group = record.group_refused && prepared.keys().iter().any(|key| !self.is_unchanged(key));
-        let is_known = !(prepared.is_unsure || lacks_its_group || lacks_something(&ruling, record));
-        self.result.replayed += 1;
-        self.result.unknown += u64::from(!is_known);
-        if let Some(difference) = ruling.difference(record, rewritten(record, &ruling).as_ref()).filter(|_| is_known) {
+        let lacking = self.lacking(prepared, &ruling, record);
+        if !lacking.is_empty() {
+            self.changes.add_unjudged(record, lacking);
+            return Charging::AsRecorded;
+        }
+        if let Some(difference) = ruling.difference(record, rewritten(record, &ruling).as_ref()) {
             self.changes.add(record, difference);
         }
+        if record.group_refused { Charging::AsRecorded } else { Charging::Ruled(ruling.charges) }
+    }
 
+    /// Whether the candidate has the same rules, fields and totals for this call as the policy that judged it.
+    fn changes_nothing_for(&self, prepared: &Prepared, record: &DecisionRecord) -> bool {
+        prepared.needed_meters().all(|meter| !self.diverged.contains(&meter.id))
+            && prepared.fingerprints() == self.original.recall(record, &self.original, self.step_limit).fingerprints()
+    }
+
+    /// The names of the values that the candidate needs and the record lacks.
+    fn lacking(&self, prepared: &Prepared, ruling: &Ruling, record: &DecisionRecord) -> Vec<String> {
+        let mut lacking = prepared.unsure.clone();
+        lacking.extend(ruling.lacking.as_deref().map(str::to_owned));
+        // A fact that the interceptor was never asked for is not known to be one that it could not send.
+        let is_new_fact = |name: &&String| name.starts_with("facts.") && !record.required_context.contains(name);
+        lacking.extend(ruling.decision.required_context.iter().filter(is_new_fact).cloned());
+        // One of the withheld values may have been the invalid one.
+        if record.judged().code == Code::InvalidContext && ruling.decision.judged().code != Code::InvalidContext {
+            lacking.extend(record.withheld.iter().cloned());
+        }
+        // The calls that came before this one in its group have no record.
+        let changed = prepared.keys().iter().filter(|key| record.group_refused && !self.is_unchanged(key));
+        lacking.extend(changed.map(|key| format!("meters.{}", key.meter)));
+        lacking.sort_unstable();
+        lacking.dedup();
+        lacking
+    }
+
+    /// Charges both sides of each of the call's totals.
+    fn charge(&mut self, prepared: &Prepared, record: &DecisionRecord, charging: &Charging) -> Vec<Charged> {
         let mut charged = Vec::new();
         for (slot, key) in prepared.keys().iter().enumerate() {
             let charge = record.charges.iter().find(|charge| charge.meter == key.meter);
             let real = charge.and_then(|charge| charge.amount.to_decimal());
-            // A call that cannot be judged is taken to go as it did, and so is a group that was refused.
-            let ours = if is_known && !record.group_refused {
-                ruling.charges.iter().find(|(own, _)| *own == slot).map(|(_, amount)| *amount)
-            } else {
-                real
+            let ours = match charging {
+                Charging::Ruled(amounts) => amounts.iter().find(|(own, _)| *own == slot).map(|(_, amount)| *amount),
+                Charging::AsRecorded => real,
+                Charging::Repeat(_) => None,
             };
+            if ours != real {
+                self.diverged.insert(key.meter.clone());
+            }
             if ours.is_none() && real.is_none() {
                 continue;
             }
@@ -98,13 +203,13 @@ impl Replay {
             total.name = total.name.take().or_else(|| charge.map(|charge| charge.key.clone()));
             ours.into_iter().for_each(|amount| total.ours.charge(amount, record.time, key.window));
             real.into_iter().for_each(|amount| total.real.charge(amount, record.time, key.window));
-            let heeds = |policy: &Policy| policy.meter(&key.meter).is_some_and(|meter| meter.heeds_outcomes());
-            if record.verdict.permits() && (heeds(&self.candidate) || heeds(&self.live)) {
-                charged.push(Charged { key: plain(key), ours });
-            }
+            let ours = match charging {
+                Charging::Repeat(first) => first.iter().find(|one| one.key.0 == key.meter).and_then(|one| one.ours),
+                _ => ours.map(|amount| (amount, record.time)),
+            };
+            charged.push(Charged { key: plain(key), ours, decided_at: record.time });
         }
-        self.await_outcome(record, charged);
-        self.forget_expired(record.time);
+        charged
     }
 
     fn total(&self, key: &MeterKey, record: &DecisionRecord) -> Decimal {
@@ -122,12 +227,12 @@ impl Replay {
     }
 
     fn outcome(&mut self, record: &OutcomeRecord) {
-        let Some((charged_at, charged)) = self.awaited.remove(&record.decision_id) else { return };
-        for Charged { key, ours } in charged {
+        let Some(charged) = self.awaiting_outcome.charges.remove(&record.decision_id) else { return };
+        for Charged { key, ours, decided_at } in charged {
             let Some((meter, total)) = self.candidate.meter(&key.0).zip(self.totals.get_mut(&key)) else { continue };
-            ours.into_iter().for_each(|amount| {
-                drop(meter.settle(&mut total.ours, amount, charged_at, &record.outcome, record.time))
-            });
+            if let Some((amount, charged_at)) = ours {
+                meter.settle(&mut total.ours, amount, charged_at, &record.outcome, record.time);
+            }
             for amount in record
                 .charges
                 .iter()
@@ -135,20 +240,10 @@ impl Replay {
                 .filter_map(|charge| charge.amount.to_decimal())
             {
                 match amount.is_sign_negative() {
-                    true => _ = total.real.release(-amount, charged_at),
+                    true => _ = total.real.release(-amount, decided_at),
                     false => total.real.charge(amount, record.time, meter.window),
                 }
             }
-        }
-    }
-
-    fn await_outcome(&mut self, record: &DecisionRecord, charged: Vec<Charged>) {
-        if !charged.is_empty() {
-            self.awaited.insert(record.decision_id, (record.time, charged));
-            self.awaited_order.push_back(record.decision_id);
-        }
-        if self.awaited_order.len() > MOST_AWAITED {
-            self.awaited_order.pop_front().and_then(|oldest| self.awaited.remove(&oldest));
         }
     }
 
@@ -164,11 +259,14 @@ impl Replay {
     }
 }
 
-/// A fact that the interceptor was never asked for is not known to be one that it could not send.
-fn lacks_something(ruling: &Ruling, record: &DecisionRecord) -> bool {
-    let is_new_fact = |name: &String| name.starts_with("facts.") && !record.required_context.contains(name);
-    let may_have_been_invalid = record.judged().code == Code::InvalidContext && !record.withheld.is_empty();
-    ruling.is_unknown || may_have_been_invalid || ruling.decision.required_context.iter().any(is_new_fact)
+impl Awaited {
+    fn keep(&mut self, id: Uuid, charged: Vec<Charged>) {
+        self.charges.insert(id, charged);
+        self.order.push_back(id);
+        if self.order.len() > MOST_AWAITED {
+            self.order.pop_front().and_then(|oldest| self.charges.remove(&oldest));
+        }
+    }
 }
 
 /// The arguments that the recorded call ran with. Those that its record lacks are taken to be the candidate's.

@@ -1,10 +1,11 @@
 //! The part of judging that depends on stored state: rules, meters and approvals.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use assent_protocol::admin::Mode;
 use assent_protocol::{ApprovalStatus, Ask, AskKind, Code, Decision, Number, Verdict};
-use jiff::Timestamp;
+
 use rust_decimal::Decimal;
 use uuid::Uuid;
 
@@ -18,7 +19,6 @@ use crate::roles::admits;
 /// What is stored that bears on one call.
 #[derive(Clone, Copy)]
 pub struct State<'a> {
-    pub now: Timestamp,
     /// One for each of [`Prepared::keys`]. `None` if the total is new, and the tenant has no room for more.
     pub totals: &'a [Option<Decimal>],
     /// The approvals that were opened for the same [`Prepared::identity`].
@@ -36,13 +36,16 @@ pub struct Ruling {
     /// The reasons for which the call needs, or needed, a person.
     pub asks: Vec<Ask>,
     pub approval: Option<ApprovalStep>,
+    /// The other approvals of this call that are open. It goes through without them, so they must not serve a duplicate.
+    pub closes: Vec<Uuid>,
     /// For the ledger to say, of a call that had to go through together with others.
     pub group_refused: bool,
-    /// Whether it is a refusal only because a past call's record lacks a value.
-    pub(crate) is_unknown: bool,
+    /// The value that a past call's record lacks, if that is why it is a refusal.
+    pub(crate) lacking: Option<Arc<str>>,
 }
 
 /// What a ruling does to the stored approvals.
+#[derive(PartialEq)]
 pub enum ApprovalStep {
     Open,
     Use(Uuid),
@@ -54,7 +57,7 @@ pub(crate) struct Refusal {
     pub reason: String,
     rule: Option<String>,
     required: Vec<String>,
-    is_unknown: bool,
+    lacking: Option<Arc<str>>,
 }
 
 /// What the rules and meters make of a call that none of them denies.
@@ -70,7 +73,8 @@ struct Grant<'a> {
 impl Prepared {
     pub fn decide(&self, state: &State) -> Ruling {
         let totals = |meter| self.total(meter, state);
-        let evaluator = || Evaluator::new(&self.inputs, state.now, &totals, self.steps);
+        let evaluator = || Evaluator::new(&self.inputs, self.now, &totals, self.steps);
+        let open = state.holds.iter().filter(|hold| hold.is_open(self.now)).map(|hold| hold.id);
         let state = &if self.mode == Mode::Observe { State { holds: &[], pending: 0, ..*state } } else { *state };
         let mut ruling = match self.grant(&mut evaluator(), state) {
             Ok(grant) => self.settle(grant, state),
@@ -83,6 +87,12 @@ impl Prepared {
                 .filter_map(|(place, meter)| self.charge(place, meter, &mut evaluator, state).ok()?);
             ruling =
                 Ruling { charges: charges.collect(), approval: None, decision: let_through(ruling.decision), ..ruling };
+        }
+        if ruling.decision.verdict == Verdict::Rewrite && self.call().takes_no_rewrite {
+            ruling.charges.clear();
+            ruling.approval = None;
+        } else if ruling.decision.verdict.permits() {
+            ruling.closes = open.filter(|id| ruling.approval != Some(ApprovalStep::Use(*id))).collect();
         }
         let readings = self.keys().iter().zip(state.totals);
         ruling.readings = readings.map(|(key, total)| (key.meter.clone(), total.unwrap_or_default().into())).collect();
@@ -107,7 +117,7 @@ impl Prepared {
         for (_, rule) in policy.rules_at(&self.rules) {
             if rule.effect == Verdict::Rewrite
                 || !admits(rule.roles.as_deref(), &self.inputs.roles)
-                || !evaluator.holds(rule.when.as_ref()).map_err(|fault| Refusal::of(fault, &rule.id))?
+                || !rule.matches(evaluator).map_err(|fault| Refusal::of(fault, &rule.id))?
             {
                 continue;
             }
@@ -171,7 +181,7 @@ impl Prepared {
         state: &State,
     ) -> Result<Option<(usize, Decimal)>, Refusal> {
         let refusal = |fault| Refusal::of(fault, &meter.id);
-        if !evaluator.holds(meter.when.as_ref()).map_err(refusal)? {
+        if !evaluator.holds_in_any_reading(meter.when.as_ref()).map_err(refusal)? {
             return Ok(None);
         }
         let amount = match meter.add.as_ref().map(|add| evaluator.run(add)).transpose().map_err(refusal)?.as_deref() {
@@ -190,7 +200,8 @@ impl Prepared {
 
     fn settle(&self, grant: Grant, state: &State) -> Ruling {
         let Grant { allowed_by, asks, reason, charges } = grant;
-        let Some(first) = asks.first() else {
+        let hold = Hold::deciding(state.holds, &asks, self.now);
+        if asks.is_empty() && hold.is_none() {
             let rewritten_for = self.policy().rules_at(&self.rewrites).find_map(|(_, rule)| rule.reason.as_deref());
             let (code, reason) = match self.is_rewritten() {
                 true => (Code::Rewritten, rewritten_for.unwrap_or("Allowed, with changed arguments.")),
@@ -200,9 +211,10 @@ impl Prepared {
                 charges,
                 ..self.ruling(self.permission(), code, reason.into(), allowed_by.map(|(id, _)| id.into()))
             };
-        };
-        let rule = (first.kind != AskKind::Fallback).then(|| first.id.clone());
-        let hold = Hold::deciding(state.holds, &asks, state.now);
+        }
+        let first = asks.first().or_else(|| hold?.asks.first());
+        let rule = first.filter(|ask| ask.kind != AskKind::Fallback).map(|ask| ask.id.clone());
+
         let mut ruling = match hold.map(|hold| (hold.status, hold.id)) {
             Some((ApprovalStatus::Approved, id)) => Ruling {
                 charges,
@@ -236,10 +248,10 @@ impl Prepared {
         if self.is_rewritten() { Verdict::Rewrite } else { Verdict::Allow }
     }
 
-    fn refuse(&self, Refusal { code, reason, rule, required, is_unknown }: Refusal) -> Ruling {
+    fn refuse(&self, Refusal { code, reason, rule, required, lacking }: Refusal) -> Ruling {
         let mut ruling = self.ruling(Verdict::Deny, code, reason, rule);
         ruling.decision.required_context = required;
-        Ruling { is_unknown, ..ruling }
+        Ruling { lacking, ..ruling }
     }
 
     fn ruling(&self, verdict: Verdict, code: Code, reason: String, rule: Option<String>) -> Ruling {
@@ -263,8 +275,9 @@ impl Prepared {
             readings: BTreeMap::new(),
             asks: Vec::new(),
             approval: None,
+            closes: Vec::new(),
             group_refused: false,
-            is_unknown: false,
+            lacking: None,
         }
     }
 }
@@ -289,7 +302,7 @@ impl<'a> Grant<'a> {
 
 impl Refusal {
     pub fn new(code: Code, reason: String) -> Self {
-        Self { code, reason, rule: None, required: Vec::new(), is_unknown: false }
+        Self { code, reason, rule: None, required: Vec::new(), lacking: None }
     }
 
     pub fn missing(required: Vec<String>) -> Self {
@@ -302,7 +315,7 @@ impl Refusal {
         match fault {
             Fault::Missing(name) => Self::missing(vec![name.to_string()]),
             fault => Self {
-                is_unknown: fault == Fault::Withheld,
+                lacking: if let Fault::Withheld(name) = &fault { Some(name.clone()) } else { None },
                 ..Self::new(Code::EvaluationError, format!("The call could not be judged: {fault}."))
             },
         }

@@ -2,12 +2,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use assent_protocol::admin::Agent;
+use assent_protocol::secrets::MASK;
 use assent_protocol::{Call, Explanation, Json, Object, RuleResult, RuleTrace, Verdict, cut};
 use jiff::Timestamp;
 
 use crate::cel::{Evaluator, Fault, Read, Root};
 use crate::decide::State;
-use crate::fields::MASK;
+
 use crate::policy::Rule;
 use crate::prepare::Prepared;
 use crate::roles::admits;
@@ -22,7 +23,7 @@ type Shown<'a> = HashMap<(&'a Read, bool), Json>;
 impl Policy {
     /// Explains a call with no service: in enforce mode, with every meter at zero and no approvals.
     pub fn explain(self: &Arc<Self>, call: Call, agent: Agent, now: Timestamp) -> Explanation {
-        Sandbox::default().explain(&self.prepare(call.into(), &Setting::enforcing(agent.into()), now), now)
+        Sandbox::default().explain(&self.prepare(call.into(), &Setting::enforcing(agent.into()), now))
     }
 }
 
@@ -57,14 +58,14 @@ impl Prepared {
         }
 
         let totals = |meter| self.total(meter, state);
-        let mut evaluator = Evaluator::new(inputs, state.now, &totals, *steps);
-        let holds = evaluator.holds(rule.when.as_ref());
+        let mut evaluator = Evaluator::new(inputs, self.now, &totals, *steps);
+        let holds = rule.matches(&mut evaluator);
         *steps = evaluator.steps;
         trace.error = holds.as_ref().err().map(Fault::to_string);
         trace.result = match holds {
             Ok(true) => RuleResult::Matched,
             Ok(false) => RuleResult::NotMatched,
-            Err(Fault::Withheld) => RuleResult::Unknown,
+            Err(Fault::Withheld(_)) => RuleResult::Unknown,
             Err(_) => RuleResult::Failed,
         };
         if let Some(when) = &rule.when {
@@ -86,6 +87,9 @@ impl Prepared {
 
     /// What to show in place of a value that is, or is next to, a secret.
     fn mask(&self, read: &Read, rule: &Rule) -> Option<Json> {
+        if read.root == Root::Resource {
+            return self.resource().map(Json::from);
+        }
         let reads_what_was_sent = read.root == Root::Params && rule.effect == Verdict::Rewrite;
         let masked = if reads_what_was_sent { self.parameters() } else { self.masked(read.root)? };
         let Some((first, rest)) = read.steps.split_first() else { return Some(Json::Object(masked.to_object())) };

@@ -29,11 +29,17 @@ impl Hold {
         ApprovalLink { id: self.id, url: String::new(), expires_at: self.expires_at }
     }
 
-    /// The one that settles a call with these reasons to ask: a rejection, else an approval, else a pending one.
+    /// Whether it still waits for a person, or for the call that they approved.
+    pub(crate) fn is_open(&self, now: Timestamp) -> bool {
+        matches!(self.status, ApprovalStatus::Pending | ApprovalStatus::Approved) && now < self.expires_at
+    }
+
+    /// The one that settles a call with these reasons to ask: a rejection, else an approval, else a pending one. A
+    /// rejection holds even when no reason to ask is left.
     pub(crate) fn deciding<'a>(holds: &'a [Self], asks: &[Ask], now: Timestamp) -> Option<&'a Self> {
         let live = |status| holds.iter().filter(move |hold| hold.status == status && now < hold.expires_at);
         let mut open = live(ApprovalStatus::Approved).chain(live(ApprovalStatus::Pending));
         let covers = |hold: &&Self| hold.asks.iter().collect::<HashSet<_>>().is_superset(&asks.iter().collect());
-        live(ApprovalStatus::Rejected).next().or_else(|| open.find(covers))
+        live(ApprovalStatus::Rejected).next().or_else(|| open.find(covers).filter(|_| !asks.is_empty()))
     }
 }

@@ -5,6 +5,7 @@ use assent_protocol::admin::Agent;
 use assent_protocol::{Call, Impact, Object, Word, object_size};
 
 use crate::cel::{Root, Value};
+use crate::fields::Reading;
 use crate::policy::{Policy, system_of};
 use crate::roles::Held;
 
@@ -21,15 +22,26 @@ pub struct Inputs {
     pub facts: Value,
     pub attributes: Value,
     pub user: Option<Value>,
+    /// Only if the call has a URL whose path servers read in two ways.
+    pub lenient: Option<Arc<Lenient>>,
+    /// Whether the call is a past one, whose resource held a secret.
+    pub lacks_resource: bool,
+}
+
+/// The arguments and facts in their [`Reading::Lenient`].
+pub struct Lenient {
+    pub params: Value,
+    pub facts: Value,
 }
 
 impl Inputs {
     /// `None` if the call lacks it.
-    pub fn get(&self, root: Root) -> Option<Cow<'_, Value>> {
+    pub fn get(&self, root: Root, reading: Reading) -> Option<Cow<'_, Value>> {
         let Self { call, impact, .. } = self;
+        let lenient = self.lenient.as_deref().filter(|_| reading == Reading::Lenient);
         Some(Cow::Owned(match root {
-            Root::Params => return Some(Cow::Borrowed(&self.params)),
-            Root::Facts => return Some(Cow::Borrowed(&self.facts)),
+            Root::Params => return Some(Cow::Borrowed(lenient.map_or(&self.params, |lenient| &lenient.params))),
+            Root::Facts => return Some(Cow::Borrowed(lenient.map_or(&self.facts, |lenient| &lenient.facts))),
             Root::AgentAttributes => return Some(Cow::Borrowed(&self.attributes)),
             Root::User => return self.user.as_ref().map(Cow::Borrowed),
             Root::Now => return None,

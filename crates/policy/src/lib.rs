@@ -1,12 +1,13 @@
 //! The policy language. Nothing here does I/O or reads a clock.
 //!
-//! Every interface judges a call with the same two functions. [`Policy::prepare`] checks its fields, applies rewrites
-//! and names the meter totals that it needs. [`Prepared::decide`] takes those totals, any approvals and the time, and
-//! returns the decision with the charges to make.
+//! Every interface judges a call with the same two functions. [`Policy::prepare`] takes the time, checks the call's
+//! fields, applies rewrites and names the meter totals that it needs. [`Prepared::decide`] takes those totals and any
+//! approvals, and returns the decision with the charges to make.
 
 mod admit;
 mod backtest;
 mod cel;
+mod clock;
 mod decide;
 mod edit;
 mod explain;
@@ -35,7 +36,7 @@ mod tally;
 pub use backtest::Replay;
 pub use decide::{ApprovalStep, Ruling, State};
 pub use edit::{Edit, EditError, rules_of};
-pub use fields::MASK;
+
 pub use hold::Hold;
 pub use issuer::Issuer;
 pub use masked::Masked;

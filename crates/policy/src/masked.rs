@@ -13,6 +13,15 @@ pub struct Masked<'a> {
 }
 
 impl Prepared {
+    /// The resource, with the credentials in its text masked.
+    pub fn resource(&self) -> Option<&str> {
+        self.resource_mask.as_deref().or(self.call().resource.as_deref())
+    }
+
+    pub fn has_secret_resource(&self) -> bool {
+        self.resource_mask.is_some()
+    }
+
     /// The arguments as they were sent.
     pub fn parameters(&self) -> Masked<'_> {
         Masked { values: &self.inputs.call.parameters, masks: &self.parameter_masks }

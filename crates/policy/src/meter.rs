@@ -23,11 +23,23 @@ pub struct Meter {
     pub(crate) escalates: bool,
     pub(crate) reason: Option<String>,
     pub(crate) approvers: Approvers,
-    pub(crate) releases_on_error: bool,
+    pub(crate) release: Release,
+    pub(crate) fingerprint: u64,
     /// Its id and what it adds up. Totals are kept under this, so those of two meanings never mix.
     pub series: Arc<str>,
     /// Where its id stands in the source. The risk pack's meters stand nowhere.
     pub(crate) at: Option<usize>,
+}
+
+/// When a meter gives a charge back.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Release {
+    /// If the tool was never started.
+    #[default]
+    NotRun,
+    /// Also if it is known to have failed.
+    OnError,
+    Never,
 }
 
 /// One of a meter's totals, which a call reads or is charged to.
@@ -70,11 +82,15 @@ impl Meter {
     }
 
     pub fn heeds_outcomes(&self) -> bool {
-        self.releases_on_error || self.counts_tokens()
+        self.release != Release::Never || self.counts_tokens()
     }
 
     pub fn is_released_by(&self, outcome: &Outcome) -> bool {
-        self.releases_on_error && !outcome.ok && !outcome.may_have_run
+        match self.release {
+            Release::NotRun => outcome.not_run,
+            Release::OnError => !outcome.ok && !outcome.may_have_run,
+            Release::Never => false,
+        }
     }
 
     /// Whether what it adds comes from the value of that name, such as `params.salary`, or from inside it.

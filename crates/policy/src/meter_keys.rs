@@ -1,16 +1,16 @@
 //! Naming the totals that a call counts towards or reads.
 
 use assent_protocol::cut;
-use jiff::Timestamp;
+use assent_protocol::secrets::MASK;
 
 use crate::cel::{Evaluator, Fault, Program, Root, Value};
 use crate::decide::is_only_observed;
-use crate::fields::MASK;
+
 use crate::meter::{Meter, MeterKey};
 use crate::prepare::Prepared;
 
 impl Prepared {
-    pub(crate) fn name_keys(&mut self, now: Timestamp) {
+    pub(crate) fn name_keys(&mut self) {
         let policy = self.policy().clone();
         if policy.meters.is_empty()
             || self.refusal.as_ref().is_some_and(|refusal| !is_only_observed(refusal.code, self.mode))
@@ -25,7 +25,7 @@ impl Prepared {
         needed.dedup();
 
         let (mut keys, mut slots) = (Vec::new(), Vec::new());
-        let mut evaluator = Evaluator::without_meters(&self.inputs, now, self.steps);
+        let mut evaluator = Evaluator::without_meters(&self.inputs, self.now, self.steps);
         for (place, meter) in needed.into_iter().filter_map(|place| Some((place, policy.meters.get(place)?))) {
             let values = meter
                 .per
@@ -40,8 +40,10 @@ impl Prepared {
     fn key(&self, meter: &Meter, mut values: Vec<String>) -> MeterKey {
         let reads_secret = |per: &Program| {
             per.reads.iter().any(|read| {
-                self.masked(read.root)
-                    .is_some_and(|masked| read.steps.first().is_none_or(|name| masked.is_secret(name)))
+                read.root == Root::Resource && self.has_secret_resource()
+                    || self
+                        .masked(read.root)
+                        .is_some_and(|masked| read.steps.first().is_none_or(|name| masked.is_secret(name)))
             })
         };
         let show =

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use assent_document::{Report, parse};
 use assent_protocol::{Diagnostic, Limits, Verdict, fold};
 
-use crate::cel::Program;
+use crate::cel::{Evaluator, Fault, Program};
 use crate::fields::Shape;
 use crate::index::Index;
 use crate::issuer::Issuer;
@@ -33,6 +33,8 @@ pub struct Policy {
     pub(crate) meters: Vec<Meter>,
     /// Where the risk pack's rules and meters apply. Empty unless it is the fallback.
     pub(crate) pack: Index<Entry>,
+    /// The fingerprints of the parts that bear on every action, such as `roles`.
+    pub(crate) shared_parts: Vec<Option<u64>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -63,6 +65,7 @@ pub(crate) struct Declaration {
     pub pattern: Box<str>,
     /// Its place under `actions`. Of several globs that map a risk, the first does.
     pub order: usize,
+    pub fingerprint: u64,
     pub params: Shape,
     pub facts: Shape,
     pub risk: Option<Mapping>,
@@ -71,6 +74,7 @@ pub(crate) struct Declaration {
 #[derive(Debug)]
 pub(crate) struct Rule {
     pub id: Box<str>,
+    pub fingerprint: u64,
     pub effect: Verdict,
     pub roles: Option<Vec<RoleId>>,
     pub when: Option<Program>,
@@ -90,6 +94,11 @@ impl Policy {
     /// Returns the policy with its warnings, or every fault that was found.
     pub fn load(source: &str, limits: &Limits) -> Result<(Self, Vec<Diagnostic>), Vec<Diagnostic>> {
         crate::load::load(source, limits)
+    }
+
+    /// Loads a version that was published before, perhaps by an earlier release. It is not checked for mistakes.
+    pub fn load_stored(source: &str) -> Result<Self, Vec<Diagnostic>> {
+        crate::load::load_stored(source).map(|(policy, _)| policy)
     }
 
     /// Whether the text is meant to be a policy, however many errors it has. Those errors quote it.
@@ -130,6 +139,15 @@ impl Policy {
 }
 
 impl Rule {
+    /// Whether its condition holds. Where servers read a URL in two ways, a rule that allows has to hold in both, and
+    /// any other applies if it holds in one.
+    pub fn matches<'a>(&'a self, evaluator: &mut Evaluator<'a>) -> Result<bool, Fault> {
+        match self.effect {
+            Verdict::Allow => evaluator.holds_in_every_reading(self.when.as_ref()),
+            _ => evaluator.holds_in_any_reading(self.when.as_ref()),
+        }
+    }
+
     /// Whether it can let a call through, with a person or without.
     pub fn grants(&self) -> bool {
         matches!(self.effect, Verdict::Allow | Verdict::Escalate)

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use assent_protocol::admin::{Agent, Mode};
+use assent_protocol::secrets::mask_text;
 use assent_protocol::{Call, Code, Impact, Json, Limits, Object, Verdict};
 use jiff::Timestamp;
 
 use crate::admit::admit;
 use crate::cel::Fault;
 use crate::decide::Refusal;
-use crate::fields::{Faults, Shape, masks};
+use crate::fields::{Faults, Reading, Shape, Withheld, masks};
 use crate::index::Found;
-use crate::inputs::{Inputs, tokens};
+use crate::inputs::{Inputs, Lenient, tokens};
 use crate::issuer::Claims;
 use crate::meter::{Meter, MeterKey};
 use crate::policy::{Declaration, Entry, Fallback, Policy, Rule};
@@ -29,6 +30,7 @@ pub struct Setting {
 
 /// A call that is ready to be decided.
 pub struct Prepared {
+    pub(crate) now: Timestamp,
     /// Of the call as rewritten.
     pub(crate) inputs: Inputs,
     /// Of the call as sent, once the rewrite rules have had their turn.
@@ -47,8 +49,10 @@ pub struct Prepared {
     pub(crate) slots: Vec<(usize, Result<usize, Fault>)>,
     pub(crate) keys: Vec<MeterKey>,
     pub(crate) steps: Steps,
-    /// Whether a value that a past call's record lacks was taken to pass its check.
-    pub(crate) is_unsure: bool,
+    /// The values that a past call's record lacks, and that were taken to pass their checks.
+    pub(crate) unsure: Vec<String>,
+    /// The resource with its credentials masked, if it has any.
+    pub(crate) resource_mask: Option<String>,
     pub(crate) parameter_masks: Object,
     pub(crate) attribute_masks: Object,
     /// Masks, and values.
@@ -65,7 +69,7 @@ impl Setting {
 
 impl Policy {
     pub fn prepare(self: &Arc<Self>, call: Arc<Call>, setting: &Setting, now: Timestamp) -> Prepared {
-        self.prepare_without(call, setting, now, &[])
+        self.prepare_without(call, setting, now, Withheld::default())
     }
 
     /// For a past call, whose record lacks the `withheld` values.
@@ -74,7 +78,7 @@ impl Policy {
         call: Arc<Call>,
         setting: &Setting,
         now: Timestamp,
-        withheld: &[String],
+        withheld: Withheld,
     ) -> Prepared {
         let found = self.actions.find(&call.action);
         let (mut rules, mut counted) = (gather(&found, |entry| &entry.rules), gather(&found, |entry| &entry.meters));
@@ -100,7 +104,7 @@ impl Policy {
         let user_roles = vouched.into_iter().flat_map(|(issuer, user)| issuer.roles_of(user));
         let attributes = own_faults.check("agent.attributes", &[&self.attributes], &attributes);
         let mut faults = Faults::new(withheld, own_faults.steps);
-        let inputs = Inputs {
+        let mut inputs = Inputs {
             policy: self.clone(),
             agent: setting.agent.clone(),
             roles: self.roles.held_by(setting.agent.roles.iter().map(String::as_str).chain(user_roles)),
@@ -111,16 +115,32 @@ impl Policy {
             attributes,
             user,
             call: call.clone(),
+            lenient: None,
+            lacks_resource: withheld.names.iter().any(|name| name == "resource"),
         };
+        let read_leniently = |arguments: &Object, steps: &mut Steps| {
+            let mut faults = Faults::new(withheld, *steps);
+            faults.reading = Reading::Lenient;
+            let params = faults.check("params", &params, arguments);
+            let facts = faults.check("facts", &fact_shapes, &facts);
+            *steps = faults.steps;
+            Some(Arc::new(Lenient { params, facts }))
+        };
+        if faults.has_ambiguous_url {
+            inputs.lenient = read_leniently(&call.parameters, &mut faults.steps);
+        }
+
         // An agent that lacks an attribute, or a user who lacks a claim, is refused only where a rule reads it.
         faults.invalid = faults.invalid.or(own_faults.invalid);
         let mut prepared = Prepared {
             steps: faults.steps,
-            is_unsure: faults.is_unsure || own_faults.is_unsure,
+            now,
+            unsure: [std::mem::take(&mut faults.unsure), own_faults.unsure].concat(),
+            resource_mask: call.resource.as_deref().and_then(mask_text),
             refusal: admit(&inputs, setting, &found).and_then(|()| faults.verdict()).err(),
             parameter_masks: masks(&secret_shapes, &call.parameters),
             attribute_masks: masks(&[&self.attributes], &setting.agent.attributes),
-            facts: (masks(&fact_shapes, &facts), facts),
+            facts: Default::default(),
             claims: claims.unwrap_or_default(),
             inputs,
             before_rewrites: None,
@@ -133,11 +153,14 @@ impl Policy {
             keys: Vec::new(),
             rewritten: None,
         };
-        match prepared.rewrite(now) {
+        match prepared.rewrite() {
             Ok(None) => {}
             Ok(Some(arguments)) => {
                 let mut faults = Faults::new(withheld, prepared.steps);
                 prepared.inputs.params = faults.check("params", &params, &arguments);
+                if faults.has_ambiguous_url || prepared.inputs.lenient.is_some() {
+                    prepared.inputs.lenient = read_leniently(&arguments, &mut faults.steps);
+                }
                 prepared.inputs.impact = self.assess(&call, &arguments, &found, &declarations, &mut faults.steps);
                 prepared.steps = faults.steps;
                 prepared.inputs.tokens = tokens(&call, &arguments);
@@ -146,7 +169,9 @@ impl Policy {
             }
             Err(refusal) => prepared.refusal = Some(refusal),
         }
-        prepared.name_keys(now);
+        prepared.facts = (masks(&fact_shapes, &facts), facts);
+        prepared.hide_what_rewrites_mask();
+        prepared.name_keys();
         prepared
     }
 
@@ -245,6 +270,11 @@ impl Prepared {
         policy.rules_at(&self.rules).any(|(_, rule)| rule.effect == Verdict::Escalate)
             || self.counted_meters().any(|(_, meter)| meter.escalates)
             || !self.is_granted && policy.fallback == Fallback::Escalate
+    }
+
+    /// The meters that the call counts towards or reads.
+    pub(crate) fn needed_meters(&self) -> impl Iterator<Item = &Meter> {
+        self.slots.iter().filter_map(|(place, _)| self.policy().meters.get(*place))
     }
 
     pub(crate) fn counted_meters(&self) -> impl Iterator<Item = (usize, &Meter)> {

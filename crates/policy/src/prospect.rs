@@ -32,8 +32,8 @@ impl Policy {
             action,
             possible: setting.mode == Mode::Observe
                 || is_open_to_users
-                || prepared.foresee(is_settled, now) != Some(Verdict::Deny),
-            verdict: prepared.foresee(is_typical, now),
+                || prepared.foresee(is_settled) != Some(Verdict::Deny),
+            verdict: prepared.foresee(is_typical),
             impact,
         }
     }
@@ -41,14 +41,14 @@ impl Policy {
 
 impl Prepared {
     /// The verdict, if the conditions that read only what `is_known` are enough to tell.
-    fn foresee(&self, is_known: impl Fn(Root) -> bool, now: Timestamp) -> Option<Verdict> {
+    fn foresee(&self, is_known: impl Fn(Root) -> bool) -> Option<Verdict> {
         // The other refusals are about arguments, which this call lacks.
         if self.refusal.as_ref().is_some_and(|refusal| {
             matches!(refusal.code, Code::OutOfScope | Code::RoleRequired | Code::UnknownAction | Code::GoalMismatch)
         }) {
             return Some(Verdict::Deny);
         }
-        let mut evaluator = Evaluator::without_meters(&self.inputs, now, self.steps);
+        let mut evaluator = Evaluator::without_meters(&self.inputs, self.now, self.steps);
         let (mut certain, mut open) = (Vec::new(), Vec::new());
         let rules = self.policy().rules_at(&self.rules).map(|(_, rule)| rule);
         for rule in
@@ -57,7 +57,7 @@ impl Prepared {
             let when = rule.when.as_ref();
             let can_tell =
                 when.is_none_or(|when| when.meters.is_empty() && when.reads.iter().all(|read| is_known(read.root)));
-            match can_tell.then(|| evaluator.holds(when).ok()).flatten() {
+            match can_tell.then(|| rule.matches(&mut evaluator).ok()).flatten() {
                 Some(true) => certain.push(rule.effect),
                 Some(false) => {}
                 None => open.push(rule.effect),

@@ -3,33 +3,31 @@
 use std::sync::Arc;
 
 use assent_protocol::admin::Mode;
-use assent_protocol::{
-    ApprovalStatus, Call, Code, DecisionRecord, Explanation, Json, Limits, Number, Object, Observed,
-};
+use assent_protocol::{ApprovalStatus, Call, Code, DecisionRecord, Explanation, Json, Number, Object, Observed};
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 
+use crate::fields::Withheld;
 use crate::hold::MOST_PENDING;
 use crate::{Hold, Policy, Prepared, Ruling, Setting, State};
 
 impl Policy {
     /// The decision as it was recorded, and what each rule of this policy, which has to be the one that made it, read.
-    pub fn explain_record(self: &Arc<Self>, record: DecisionRecord) -> Explanation {
-        // This policy dropped only the facts that it does not read. A value that it refused stays refused.
-        let was_invalid = record.judged().code == Code::InvalidContext;
-        let withheld: Vec<_> = record.withheld.iter().filter(|name| *name != "facts").cloned().collect();
-        let prepared = self.recall(&record, &withheld);
+    pub fn explain_record(self: &Arc<Self>, record: DecisionRecord, steps: u64) -> Explanation {
+        let prepared = self.recall(&record, self, steps);
         let totals: Vec<_> =
             prepared.keys().iter().map(|key| record.meters.get(&key.meter).and_then(Number::to_decimal)).collect();
         let mut rules = with_state(&record, &totals, |state| prepared.explain(state)).rules;
-        if was_invalid && prepared.refusal.is_none() {
+        // A value that was refused stays refused, even if the record lacks it.
+        if record.judged().code == Code::InvalidContext && prepared.refusal.is_none() {
             rules.iter_mut().for_each(|rule| rule.result = assent_protocol::RuleResult::NotReached);
         }
         Explanation { decision: record.answer(), rules }
     }
 
-    pub(crate) fn recall(self: &Arc<Self>, record: &DecisionRecord, withheld: &[String]) -> Prepared {
-        let is_withheld = |name: &str| withheld.iter().any(|one| one.strip_prefix("params.") == Some(name));
+    /// Prepares the recorded call, which `original` judged, under this policy.
+    pub(crate) fn recall(self: &Arc<Self>, record: &DecisionRecord, original: &Self, steps: u64) -> Prepared {
+        let is_withheld = |name: &str| record.withheld.iter().any(|one| one.strip_prefix("params.") == Some(name));
         let stand_in =
             |(name, value): (&String, &Json)| (name.clone(), if is_withheld(name) { "".into() } else { value.clone() });
         let call = Call {
@@ -43,25 +41,33 @@ impl Policy {
             annotations: record.annotations,
             user_token: None,
             user: record.user.clone().map(Arc::new),
+            takes_no_rewrite: record.takes_no_rewrite,
         };
-        let (mut withheld, mut lacks_roles) = (withheld.to_vec(), false);
+        let mut names = record.withheld.clone();
+        let mut lacking_roles = None;
         // The record has only the claims that the policy of its day named.
         if let Some((user, issuer)) = record.user.as_ref().and_then(|user| Some((user, self.issuer_of(user)?))) {
             let dropped = issuer.named().filter(|name| !user.claims.contains_key(name));
-            withheld.extend(dropped.map(|name| format!("user.{name}")));
-            lacks_roles = issuer.roles.as_ref().is_some_and(|claim| withheld.contains(&format!("user.{claim}")));
+            names.extend(dropped.map(|name| format!("user.{name}")));
+            lacking_roles =
+                issuer.roles.as_ref().map(|claim| format!("user.{claim}")).filter(|name| names.contains(name));
         }
-        let mode = if record.observed.is_some() { Mode::Observe } else { Mode::Enforce };
+        let mut declared_facts = Vec::new();
+        if names.iter().any(|name| name == "facts") {
+            let entries = original.actions.find(&record.action).matching;
+            declared_facts.extend(entries.into_iter().filter_map(|entry| Some(&entry.declaration.as_ref()?.facts)));
+        }
         let setting = Setting {
             agent: record.registration.clone().into(),
-            mode,
+            mode: if record.observed.is_some() { Mode::Observe } else { Mode::Enforce },
             paused: record.code == Code::Paused,
-            steps: Limits::DEFAULT.steps,
+            steps,
         };
-        let mut prepared = self.prepare_without(call.into(), &setting, record.time, &withheld);
-        prepared.is_unsure |= lacks_roles;
+        let withheld = Withheld { names: &names, declared_facts: &declared_facts };
+        let mut prepared = self.prepare_without(call.into(), &setting, record.time, withheld);
+        prepared.unsure.extend(lacking_roles);
         // What a call is aimed at may have been in a value that is withheld.
-        if let (impact, false) = (&mut prepared.inputs.impact, withheld.is_empty())
+        if let (impact, false) = (&mut prepared.inputs.impact, names.iter().all(|name| name == "facts"))
             && (impact.verb, impact.source) == (record.impact.verb, record.impact.source)
         {
             (impact.count, impact.blast_radius) = (record.impact.count, record.impact.blast_radius);
@@ -73,7 +79,26 @@ impl Policy {
 impl Prepared {
     /// Decides with these totals, and with the answer that a person gave to the recorded call.
     pub fn decide_beside(&self, record: &DecisionRecord, totals: &[Option<Decimal>]) -> Ruling {
+        // Nobody would have been asked about a call that this policy lets through, so nobody would have rejected it.
+        if record.code == Code::ApprovalRejected && (!record.asked_by.is_empty() || !self.may_escalate()) {
+            let unasked = self.decide(&State { totals, holds: &[], pending: 0 });
+            if unasked.decision.verdict.permits() {
+                return unasked;
+            }
+        }
         with_state(record, totals, |state| self.decide(state))
+    }
+
+    /// The fingerprints of all that its policy says about this call. Policies with the same ones judge it alike.
+    pub(crate) fn fingerprints(&self) -> Vec<Option<u64>> {
+        let policy = self.policy();
+        let found = policy.actions.find(&self.call().action);
+        let declarations = found.matching.iter().filter_map(|entry| Some(entry.declaration.as_ref()?.fingerprint));
+        let rules = policy.rules_at(&self.rules).map(|(_, rule)| rule.fingerprint);
+        let meters = self.needed_meters().map(|meter| meter.fingerprint);
+        let is_miscased = u64::from(!found.is_named && !found.miscased.is_empty());
+        let own = declarations.chain(rules).chain(meters).chain([is_miscased]);
+        policy.shared_parts.iter().copied().chain(own.map(Some)).collect()
     }
 }
 
@@ -99,10 +124,5 @@ fn with_state<T>(record: &DecisionRecord, totals: &[Option<Decimal>], judge: imp
         expires_at: Timestamp::MAX,
     });
     let had_too_many = record.code == Code::BudgetExceeded && !record.asked_by.is_empty();
-    judge(&State {
-        now: record.time,
-        totals,
-        holds: hold.as_slice(),
-        pending: if had_too_many { MOST_PENDING } else { 0 },
-    })
+    judge(&State { totals, holds: hold.as_slice(), pending: if had_too_many { MOST_PENDING } else { 0 } })
 }

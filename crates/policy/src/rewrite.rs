@@ -1,5 +1,7 @@
+use std::borrow::Cow;
+
+use assent_protocol::secrets::{MASK, replace_entries};
 use assent_protocol::{Code, Json, Object, Verdict, fold};
-use jiff::Timestamp;
 use rust_decimal::Decimal;
 
 use crate::cel::Evaluator;
@@ -31,17 +33,17 @@ pub enum Change {
 
 impl Prepared {
     /// The new arguments, if a rewrite rule changes any.
-    pub(crate) fn rewrite(&mut self, now: Timestamp) -> Result<Option<Object>, Refusal> {
+    pub(crate) fn rewrite(&mut self) -> Result<Option<Object>, Refusal> {
         let policy = self.policy().clone();
         let mut rules = policy.rules_at(&self.rules).filter(|(_, rule)| rule.effect == Verdict::Rewrite).peekable();
         if self.refusal.is_some() || rules.peek().is_none() {
             return Ok(None);
         }
         let inputs = self.before_rewrites.insert(self.inputs.clone());
-        let mut evaluator = Evaluator::without_meters(inputs, now, self.steps);
+        let mut evaluator = Evaluator::without_meters(inputs, self.now, self.steps);
         let mut arguments = inputs.call.parameters.clone();
         for (place, rule) in rules.filter(|(_, rule)| admits(rule.roles.as_deref(), &inputs.roles)) {
-            if evaluator.holds(rule.when.as_ref()).map_err(|fault| Refusal::of(fault, &rule.id))? {
+            if rule.matches(&mut evaluator).map_err(|fault| Refusal::of(fault, &rule.id))? {
                 let failed = |why| {
                     Refusal::new(Code::EvaluationError, format!("The call could not be rewritten: {why}.")).by(&rule.id)
                 };
@@ -52,6 +54,22 @@ impl Prepared {
         }
         self.steps = evaluator.steps;
         Ok((arguments != inputs.call.parameters).then_some(arguments))
+    }
+
+    /// Makes a secret of each argument that a `mask` rewrite keeps from the tool. If the call was refused first, it is
+    /// not known which rewrites would have applied, so all count.
+    pub(crate) fn hide_what_rewrites_mask(&mut self) {
+        let policy = self.inputs.policy.clone();
+        let places = if self.refusal.is_some() { &self.rules } else { &self.rewrites };
+        let rewrites = policy.rules_at(places).flat_map(|(_, rule)| &rule.rewrites);
+        for rewrite in rewrites.filter(|rewrite| matches!(rewrite.change, Change::Mask)) {
+            let path: Vec<_> = rewrite.parents.iter().chain([&rewrite.field]).map(|name| fold(name)).collect();
+            for (name, sent) in &self.inputs.call.parameters {
+                if let Some(hidden) = hidden(name, self.parameter_masks.get(name).unwrap_or(sent), &path) {
+                    self.parameter_masks.insert(name.clone(), hidden);
+                }
+            }
+        }
     }
 }
 
@@ -91,6 +109,16 @@ impl Rewrite {
         };
         arguments.insert(self.field.clone(), new);
         Ok(())
+    }
+}
+
+/// The entry's value with the place that `path` leads to masked. `None` if the path does not lead into this entry.
+fn hidden(name: &str, value: &Json, path: &[Cow<str>]) -> Option<Json> {
+    let (_, rest) = path.split_first().filter(|(first, _)| **first == fold(name))?;
+    match value {
+        Json::Null => None,
+        Json::Object(object) if !rest.is_empty() => replace_entries(object, |name, value| hidden(name, value, rest)),
+        _ => Some(MASK.into()),
     }
 }
 

@@ -26,13 +26,14 @@ pub struct Receipt {
 
 impl Sandbox {
     /// Changes nothing.
-    pub fn explain(&self, prepared: &Prepared, now: Timestamp) -> Explanation {
-        self.with_state(prepared, now, |state| prepared.explain(state))
+    pub fn explain(&self, prepared: &Prepared) -> Explanation {
+        self.with_state(prepared, |state| prepared.explain(state))
     }
 
-    /// Decides, charges, and opens or uses an approval. `now` must be later than at the call before.
-    pub fn resolve(&mut self, prepared: &Prepared, now: Timestamp) -> (Decision, Receipt) {
-        let mut ruling = self.with_state(prepared, now, |state| prepared.decide(state));
+    /// Decides, charges, and opens or uses an approval. Each call must be later than the one before.
+    pub fn resolve(&mut self, prepared: &Prepared) -> (Decision, Receipt) {
+        let now = prepared.now;
+        let mut ruling = self.with_state(prepared, |state| prepared.decide(state));
         let charges =
             ruling.charges.iter().filter_map(|(slot, amount)| Some((prepared.keys().get(*slot)?.clone(), *amount)));
         let receipt = Receipt { time: now, charges: charges.collect() };
@@ -50,13 +51,16 @@ impl Sandbox {
             }
             None => {}
         }
+        for id in ruling.closes {
+            self.hold(id).into_iter().for_each(|hold| hold.status = ApprovalStatus::Expired);
+        }
         (ruling.decision, receipt)
     }
 
-    /// Approves or rejects. False unless the approval is pending.
+    /// Approves a pending approval, or rejects one that is not used yet. False if it is too late for that.
     pub fn settle(&mut self, id: Uuid, status: ApprovalStatus, now: Timestamp) -> bool {
-        let pending = self.hold(id).filter(|hold| hold.status == ApprovalStatus::Pending && now < hold.expires_at);
-        pending.map(|hold| hold.status = status).is_some()
+        let open = self.hold(id).filter(|hold| hold.is_open(now) && hold.status != status);
+        open.map(|hold| hold.status = status).is_some()
     }
 
     pub fn report(&mut self, policy: &Policy, receipt: Receipt, outcome: &Outcome, now: Timestamp) {
@@ -67,7 +71,8 @@ impl Sandbox {
         }
     }
 
-    fn with_state<T>(&self, prepared: &Prepared, now: Timestamp, judge: impl FnOnce(&State) -> T) -> T {
+    fn with_state<T>(&self, prepared: &Prepared, judge: impl FnOnce(&State) -> T) -> T {
+        let now = prepared.now;
         let total = |key: &MeterKey| {
             let tally = self.tallies.get(&(key.series.clone(), key.values.clone()));
             Some(tally.map_or(Decimal::ZERO, |tally| tally.total(now, key.window)))
@@ -77,7 +82,7 @@ impl Sandbox {
         let own =
             self.holds.values().filter(|(agent, _)| *agent == prepared.inputs.agent.id).flat_map(|(_, holds)| holds);
         let pending = own.filter(|hold| hold.status == ApprovalStatus::Pending && now < hold.expires_at).count();
-        judge(&State { now, totals: &totals, holds: held.map_or(&[], |(_, holds)| holds), pending })
+        judge(&State { totals: &totals, holds: held.map_or(&[], |(_, holds)| holds), pending })
     }
 
     fn tally(&mut self, key: &MeterKey) -> &mut Tally {

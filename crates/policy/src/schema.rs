@@ -105,7 +105,7 @@ pub fn schema() -> Value {
             "max": number("The most that the total may reach."),
             "effect": {"enum": ["deny", "escalate"], "description": "For a call that would pass `max`."},
             "reason": text("Shown to the agent and to approvers."),
-            "release": {"enum": ["never", "on_error"], "description": "Whether a failed tool's charge is given back."},
+            "release": {"enum": ["not_run", "on_error", "never"], "description": "Whether a failed tool's charge is given back."},
             "approvers": approvers,
             "self_approval": self_approval,
         })),

@@ -79,7 +79,6 @@ pub struct TenantChange {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[serde(deny_unknown_fields)]
 pub struct Agent {
     /// Up to 128 letters, digits and `. _ : @ -`, starting with a letter or digit.
     pub id: String,

@@ -87,6 +87,9 @@ words! {
 pub struct Settlement {
     /// The name of their key.
     pub by: String,
+    /// The id of their key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Uuid>,
     pub note: Option<String>,
     #[cfg_attr(feature = "openapi", schema(value_type = String, format = DateTime))]
     pub at: Timestamp,

@@ -2,7 +2,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Json, JsonError, Limits, Object, User, names_a_credential, quoted};
+use crate::secrets::names_a_credential;
+use crate::{Json, JsonError, Limits, Object, User, quoted};
 
 const CONTEXT_KEYS: &str =
     "parameters, metrics, resource, scope, facts, session, goal, tokens, user_token and annotations";
@@ -23,6 +24,8 @@ pub struct Call {
     pub user_token: Option<String>,
     /// What the service makes of `user_token`. It is never sent, and never read from a request.
     pub user: Option<Arc<User>>,
+    /// The caller can only run the call as it is, so a `rewrite` lets nothing through. The service sets it for AuthZEN.
+    pub takes_no_rewrite: bool,
 }
 
 /// What a tool says of itself, in MCP's terms.
@@ -102,6 +105,7 @@ impl Call {
             tokens: context.take("tokens").map(count).transpose()?,
             user_token: context.take("user_token").map(|v| text("`user_token`", v, Limits::TOKEN_BYTES)).transpose()?,
             user: None,
+            takes_no_rewrite: false,
             resource: None,
         };
         let (resource, scope) = (context.take("resource"), context.object("scope")?.unwrap_or_default());
@@ -117,7 +121,8 @@ impl Call {
 
     /// Equal for two calls only if they say the same.
     pub fn canonical(&self) -> String {
-        let Self { action, resource, parameters, facts, session, goal, tokens, annotations, user_token, user } = self;
+        let Self { action, resource, parameters, facts, session, goal, tokens, annotations, user_token, user, .. } =
+            self;
         let user = user.as_ref().map(|user| [&user.issuer, &user.sub]);
         let names = serde_json::json!([action, resource, session, goal, tokens, annotations, user_token, user]);
         format!("{names}{}{}", Json::Object(parameters.clone()).canonical(), Json::Object(facts.clone()).canonical())
@@ -156,8 +161,7 @@ impl Serialize for Call {
             #[serde(skip_serializing_if = "Option::is_none")]
             user_token: &'a Option<String>,
         }
-        let Self { action, resource, parameters, facts, session, goal, tokens, annotations, user_token, user: _ } =
-            self;
+        let Self { action, resource, parameters, facts, session, goal, tokens, annotations, user_token, .. } = self;
         Body {
             action_type: action,
             context: Context { resource, parameters, facts, session, goal, tokens, annotations, user_token },

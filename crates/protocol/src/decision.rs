@@ -15,7 +15,7 @@ impl Verdict {
     }
 }
 
-words! {
+open_words! {
     /// Why a call got its verdict.
     Code {
         Allowed = "allowed",
@@ -149,13 +149,15 @@ words! {
 /// What happened when the tool ran.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[serde(deny_unknown_fields)]
 pub struct Outcome {
-    /// After a time-out, report nothing, or say `may_have_run` too.
+    /// Whether the tool is known to have done its work.
     pub ok: bool,
-    /// The tool failed in a way that leaves open whether it did its work, so no charge is given back.
+    /// It is not known whether the tool did its work, as after a time-out. No charge is given back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_have_run: bool,
+    /// The tool was never started. The call's charges and its approval are given back, and its verdict is used up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub not_run: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ms: Option<f64>,
     /// The size of the tool's result.
@@ -164,8 +166,20 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub const OK: Self = Self { ok: true, may_have_run: false, ms: None, tokens: None };
+    pub const OK: Self = Self { ok: true, may_have_run: false, not_run: false, ms: None, tokens: None };
     pub const FAILED: Self = Self { ok: false, ..Self::OK };
+    pub const MAY_HAVE_RUN: Self = Self { may_have_run: true, ..Self::FAILED };
+    pub const NOT_RUN: Self = Self { not_run: true, ..Self::FAILED };
+
+    /// How the call ended, in a word or three.
+    pub fn describe(&self) -> &'static str {
+        match self {
+            Self { ok: true, .. } => "ok",
+            Self { not_run: true, .. } => "not run",
+            Self { may_have_run: true, .. } => "may have run",
+            _ => "failed",
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -33,7 +33,7 @@ words! {
     Externality { Internal = "internal", Outbound = "outbound" }
 }
 
-words! {
+open_words! {
     ImpactSource { Mapping = "mapping", Annotation = "annotation", Name = "name", Floor = "floor" }
 }
 

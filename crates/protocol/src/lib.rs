@@ -6,7 +6,7 @@ mod words;
 pub mod admin;
 mod approval;
 mod call;
-mod credential;
+
 mod decision;
 mod duration;
 mod glob;
@@ -19,13 +19,15 @@ mod object;
 mod problem;
 mod prospect;
 mod record;
+pub mod secrets;
+mod strict;
 mod text;
 mod trial;
 mod user;
 
 pub use approval::{Approval, ApprovalFilter, ApprovalLink, ApprovalNote, ApprovalStatus, Ask, AskKind, Settlement};
 pub use call::{Annotations, Call, CallError};
-pub use credential::names_a_credential;
+
 pub use decision::{
     Code, Decision, Decisions, Explanation, Observed, Outcome, Redeem, Redeemed, RuleResult, RuleTrace, Verdict,
 };
@@ -42,7 +44,8 @@ pub use prospect::{Offer, Offers, Prospect, Prospects};
 pub use record::{
     ActRecord, Charge, DecisionFilter, DecisionRecord, FilterValues, OutcomeRecord, Page, Record, RecordKind, Shadowed,
 };
+pub use strict::read_strictly;
 pub use text::{cut, fold, printable, quoted};
-pub use trial::{Backtest, Change, Changes, Example, ShadowReport};
+pub use trial::{Backtest, Change, Changes, Example, ShadowReport, Unjudged};
 pub use user::{Identify, Identity, Issuer, User};
-pub use words::{UnknownWord, Word};
+pub use words::{NewWord, UnknownWord, Word};

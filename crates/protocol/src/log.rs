@@ -13,6 +13,8 @@ pub struct LogState {
     pub size: u64,
     /// With `at`: the first record from that time or later.
     pub seq: Option<u64>,
+    /// The evaluation steps that this service gives a decision, which a replay of its log needs.
+    pub step_limit: Option<u64>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -81,7 +81,7 @@ pub struct DecisionRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
     pub rewritten: Option<Object>,
-    /// The values that are not whole here, because they hold a secret or are too long, such as `params.password`.
+    /// The values that are not whole here, because they hold a secret or are too long: `params.password`, `resource`.
     /// `facts` alone means that undeclared facts were dropped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub withheld: Vec<String>,
@@ -93,6 +93,9 @@ pub struct DecisionRecord {
     pub tokens: Option<u64>,
     #[serde(default, skip_serializing_if = "Annotations::is_empty")]
     pub annotations: Annotations,
+    /// The caller could not take a `rewrite`, so that verdict let nothing through.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub takes_no_rewrite: bool,
     pub verdict: Verdict,
     pub code: Code,
     pub reason: String,
@@ -136,6 +139,11 @@ impl DecisionRecord {
             code: self.code,
             rule: self.rule.clone(),
         })
+    }
+
+    /// Whether the tool was given leave to run.
+    pub fn went_through(&self) -> bool {
+        self.verdict == Verdict::Allow || self.verdict == Verdict::Rewrite && !self.takes_no_rewrite
     }
 
     /// The answer that was given, but for its token. Rewritten arguments are as they are recorded.
@@ -238,11 +246,13 @@ pub struct DecisionFilter {
     pub action: Option<String>,
     pub resource: Option<String>,
     pub verdict: Option<Verdict>,
+    #[serde(default, deserialize_with = "crate::words::known")]
     pub code: Option<Code>,
     pub rule: Option<String>,
     /// The verdict that enforcing would have given.
     pub observed: Option<Verdict>,
     /// Where the call's impact came from.
+    #[serde(default, deserialize_with = "crate::words::known")]
     pub source: Option<ImpactSource>,
     /// The version of a shadow policy that judged the call differently.
     pub shadow: Option<i32>,

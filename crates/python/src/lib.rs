@@ -1,21 +1,23 @@
 //! What the Python package calls. Values cross as JSON text, so Python's integers stay exact.
 
+mod clearance;
 mod task;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use assent_client::{Api, Bindings, Error};
-use assent_protocol::{Call, Json, Limits};
+use assent_protocol::{Call, Json, Limits, read_strictly};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use clearance::Clearance;
 use task::{Task, json};
 
 #[pymodule(name = "_native")]
 mod module {
     #[pymodule_export]
-    use super::{Client, Policy, Task, Verifier};
+    use super::{Clearance, Client, Policy, Task, Verifier};
 }
 
 /// A client is no limit to what may be sent: the service has its own, which its operator can raise.
@@ -23,7 +25,7 @@ const UNLIMITED: Limits =
     Limits { action_bytes: usize::MAX, resource_bytes: usize::MAX, session_bytes: usize::MAX, ..Limits::STORED };
 
 #[pyclass(frozen)]
-struct Client(Arc<assent_client::Client>);
+struct Client(assent_client::Client);
 
 #[pymethods]
 impl Client {
@@ -31,7 +33,7 @@ impl Client {
     fn new(url: &str, tenant: &str, api_key: &str, timeout: f64) -> PyResult<Self> {
         let mut api = Api::new(url, api_key).map_err(invalid)?;
         api.timeout = seconds(timeout)?;
-        Ok(Self(assent_client::Client::new(api, tenant).map_err(invalid)?.into()))
+        Ok(Self(assent_client::Client::new(api, tenant).map_err(invalid)?))
     }
 
     fn resolve(&self, body: &str, idempotency_key: Option<String>) -> PyResult<Task> {
@@ -58,6 +60,14 @@ impl Client {
         let (client, id, outcome) =
             (self.0.clone(), decision_id.parse().map_err(invalid)?, serde_json::from_str(outcome).map_err(invalid)?);
         Ok(Task::new(async move { json(&client.report(id, &outcome).await?) }))
+    }
+
+    fn flush(&self, limit: f64) -> PyResult<Task> {
+        let (client, limit) = (self.0.clone(), seconds(limit)?);
+        Ok(Task::new(async move {
+            client.flush(limit).await;
+            json(&())
+        }))
     }
 
     fn approval(&self, approval_id: &str, wait: f64) -> PyResult<Task> {
@@ -111,7 +121,7 @@ impl Policy {
     fn explain(&self, body: &str, agent: &str, user: Option<&str>, now: Option<&str>) -> PyResult<String> {
         let (mut call, agent) = (
             Call::parse(body.as_bytes(), &Limits::DEFAULT).map_err(invalid)?,
-            serde_json::from_str(agent).map_err(invalid)?,
+            read_strictly(&mut serde_json::Deserializer::from_str(agent)).map_err(invalid)?,
         );
         let claims = user.map(serde_json::from_str).transpose().map_err(invalid)?;
         call.user = claims.map(assent_protocol::User::of).transpose().map_err(invalid)?.map(Into::into);

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use assent_protocol::{Json, Limits, Object, cut, printable};
+use assent_protocol::{Json, Limits, Object, cut, printable, read_strictly};
 use assent_store::TenantId;
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
@@ -96,8 +96,11 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<App>> for Input<T> {
         let sender = request.extensions().get().map(Sender::tenant).unwrap_or_default();
         let typed = |bytes: &[u8], limits: &Limits| {
             let text = Json::Object(object(bytes, limits)?).to_string();
-            let input = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text));
-            input.map_err(|error| Failure::bad_request("invalid_request", describe(&error)))
+            let mut json = serde_json::Deserializer::from_str(&text);
+            let mut track = serde_path_to_error::Track::new();
+            let input = read_strictly(serde_path_to_error::Deserializer::new(&mut json, &mut track));
+            let located = input.map_err(|error| serde_path_to_error::Error::new(track.path(), error));
+            located.map_err(|error| Failure::bad_request("invalid_request", describe(&error)))
         };
         Ok(Self(parse(app, sender, request.into_body(), typed).await?.0))
     }

@@ -41,6 +41,8 @@ pub struct Config {
     pub body_timeout: Duration,
     /// Whether tenants may point the service at loopback, private and link-local addresses.
     pub allow_private_urls: bool,
+    /// Those that vouch for webhooks and identity providers, if they are not the ones that the process sees.
+    pub authorities: Option<Vec<reqwest::Certificate>>,
 }
 
 struct App {
@@ -62,7 +64,7 @@ pub async fn serve(listener: TcpListener, store: Store, config: Config, stopping
         admission: admission::Admission::new(config.in_flight, config.limits.body_bytes).into(),
         identities: identity::Identities::default(),
         metrics: metrics::Metrics::new(),
-        outbound: outbound::Outbound::new(config.allow_private_urls),
+        outbound: outbound::Outbound::new(config.allow_private_urls, config.authorities.clone()),
         refusing: Turns::default(),
         waiting: waiting::Waiting::default(),
         config,

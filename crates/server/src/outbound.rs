@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::{Client, Method, RequestBuilder, redirect};
+use reqwest::{Certificate, Client, Method, RequestBuilder, redirect};
 use url::{Host, Url};
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
@@ -14,13 +14,14 @@ const NOT_PUBLIC: &str = "the address is loopback, private or link-local, and th
 
 pub struct Outbound {
     allows_private: bool,
+    authorities: Option<Vec<Certificate>>,
     /// Built when it is first needed, as it reads the system's certificates.
     client: OnceLock<Result<Client, String>>,
 }
 
 impl Outbound {
-    pub fn new(allows_private: bool) -> Self {
-        Self { allows_private, client: OnceLock::new() }
+    pub fn new(allows_private: bool, authorities: Option<Vec<Certificate>>) -> Self {
+        Self { allows_private, authorities, client: OnceLock::new() }
     }
 
     pub fn allows_private(&self) -> bool {
@@ -41,8 +42,11 @@ impl Outbound {
     pub fn request(&self, method: Method, url: &str) -> Result<RequestBuilder, String> {
         let build = || {
             // A proxy would resolve names itself, and a redirect could lead anywhere.
-            let builder =
+            let mut builder =
                 Client::builder().no_proxy().redirect(redirect::Policy::none()).timeout(TIMEOUT).user_agent("assent");
+            if let Some(authorities) = &self.authorities {
+                builder = builder.tls_certs_only(authorities.clone());
+            }
             if self.allows_private { builder } else { builder.dns_resolver(PublicOnly) }.build().map_err(describe)
         };
         Ok(self.client.get_or_init(build).as_ref()?.request(method, self.parse(url)?))
@@ -112,12 +116,12 @@ mod tests {
 
     #[test]
     fn only_public_addresses_pass_in_any_spelling() {
-        let guard = Outbound::new(false);
+        let guard = Outbound::new(false, None);
         let private = "127.0.0.1 127.1 0x7f.0.0.1 2130706433 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.10.10 100.64.0.1 \
                        224.0.0.1 255.255.255.255 [::1] [::] [fe80::1] [fd00::1] [::ffff:10.0.0.1] [64:ff9b::a00:1] [2002:a00:1::]";
         for host in private.split_whitespace() {
             assert_eq!(guard.parse(&format!("http://{host}/")).unwrap_err(), NOT_PUBLIC, "{host}");
-            assert!(Outbound::new(true).parse(&format!("http://{host}/")).is_ok(), "{host}");
+            assert!(Outbound::new(true, None).parse(&format!("http://{host}/")).is_ok(), "{host}");
         }
         for host in ["93.184.215.14", "172.32.0.1", "[2606:2800::1]", "[::ffff:93.184.215.14]", "hooks.example.com"] {
             assert!(guard.parse(&format!("https://{host}/")).is_ok(), "{host}");

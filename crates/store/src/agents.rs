@@ -66,7 +66,11 @@ impl Store {
 
     pub async fn change_agent(&self, admin: &Staff, id: &str, change: AgentChange) -> Result<Agent> {
         let mut act = self.act(admin).await?;
-        let agent = change.apply(found(act.session.first(on_agent(REGISTRATION, &admin.tenant, id)?).await?)?);
+        let before = found(act.session.first(on_agent(REGISTRATION, &admin.tenant, id)?).await?)?;
+        let agent = change.apply(before.clone());
+        if (&agent.issuer, &agent.subject) != (&before.issuer, &before.subject) {
+            act.withdraw_approvals_of(id).await?;
+        }
         let update = on_agent(
             "UPDATE agents SET registration = $3, revision = $4, subject = $5, issuer = $6 WHERE tenant = $1 AND id = $2
              AND NOT EXISTS (SELECT FROM agents WHERE tenant = $1 AND id <> $2 AND subject = $5 AND issuer = $6)",
@@ -105,6 +109,7 @@ impl Store {
                 )?)
                 .await?,
         )?;
+        act.withdraw_approvals_of(id).await?;
         act.commit("agent.delete", serde_json::json!({"id": id})).await
     }
 }

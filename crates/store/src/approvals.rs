@@ -1,21 +1,20 @@
 //! Approvals are listed from their own table. Deciding reads them from two cells, which change in the same commits.
 
 use assent_policy::Hold;
-use assent_protocol::admin::Event;
-use assent_protocol::{Approval, ApprovalFilter, ApprovalStatus, Page, Settlement, Word};
+
+use assent_protocol::{Approval, ApprovalFilter, ApprovalStatus, Page, Word};
 use jiff::Timestamp;
 use sqlx::{AssertSqlSafe, query};
 use uuid::Uuid;
 
 use crate::cells::{CellKey, Cells};
-use crate::{Error, Refusal, Result, Staff, Store, Tenant, TenantId, paging};
-
-const LONGEST_NOTE: usize = 4096;
+use crate::{Error, Result, Store, Tenant, TenantId, paging};
 
 /// A pending approval, and when it expires.
 pub type Waiting = (Uuid, Timestamp);
 
-type Row = (i64, String, Vec<u8>, Option<Vec<u8>>);
+/// Its place, status, body, settlement and expiry.
+type Row = (i64, String, Vec<u8>, Option<Vec<u8>>, i64);
 
 impl Store {
     pub async fn approval(&self, tenant: &Tenant, id: Uuid) -> Result<Approval> {
@@ -34,7 +33,7 @@ impl Store {
         // Past the page's size, a row comes without its body.
         let all = query(AssertSqlSafe(format!(
             "SELECT seq, status, CASE WHEN sum(octet_length(body)) OVER (ORDER BY seq DESC) - octet_length(body) < {}
-                 THEN body ELSE '' END, settlement
+                 THEN body ELSE '' END, settlement, expires
              FROM (SELECT * FROM approvals WHERE tenant = $1 AND seq < $2 AND {wanted} ORDER BY seq DESC LIMIT $3) page
              ORDER BY seq DESC",
             paging::BYTES
@@ -46,7 +45,7 @@ impl Store {
             .bind(filter.status.map(Word::as_str))
             .bind(self.now().as_microsecond());
         let rows: Vec<Row> = self.reads.all(all).await?;
-        let limit = rows.iter().take(limit).take_while(|(_, _, body, _)| !body.is_empty()).count();
+        let limit = rows.iter().take(limit).take_while(|(_, _, body, ..)| !body.is_empty()).count();
         let Page { items: rows, next } = paging::page(rows.into_iter().map(|row| (row.0, row)).collect(), limit);
         Ok(Page { items: self.approvals_of(tenant.id, rows).await?, next })
     }
@@ -65,72 +64,15 @@ impl Store {
         Ok(rows.into_iter().map(|(id,)| id).collect())
     }
 
-    pub async fn settle(&self, approver: &Staff, id: Uuid, approves: bool, note: Option<String>) -> Result<Approval> {
-        if note.as_ref().is_some_and(|note| note.len() > LONGEST_NOTE) {
-            return Err(Error::invalid(format!("A note has at most {LONGEST_NOTE} bytes.")));
-        }
-        let (approval, tenant) = (self.approval(&approver.tenant, id).await?, &approver.tenant);
-        if approval
-            .asked_by
-            .iter()
-            .filter_map(|ask| ask.approvers.as_ref())
-            .any(|names| !names.contains(&approver.key.name))
-        {
-            return Err(
-                Refusal::Forbidden.because("not_an_approver", "The policy names other approvers for this call.")
-            );
-        }
-        let is_own = approval.on_behalf_of.is_some() && approval.on_behalf_of == approver.key.subject;
-        if approves && is_own && !approval.asked_by.iter().all(|ask| ask.self_approval) {
-            return Err(
-                Refusal::Forbidden.because("self_approval", "This call is for you, so someone else approves it.")
-            );
-        }
-        let (mut act, seq) = (self.act(approver).await?, tenant.hash_key.seq_of(id));
-        let stored =
-            query("SELECT status, cell FROM approvals WHERE tenant = $1 AND seq = $2").bind(tenant.id).bind(seq);
-        let (stored, holds): (String, _) =
-            act.session.first(stored).await?.ok_or_else(|| Error::not_found("approval"))?;
-        let (holds, now) = (CellKey(holds), act.now);
-        match status_at(stored.parse()?, &approval, now) {
-            ApprovalStatus::Pending => {}
-            status => {
-                return Err(Refusal::Conflict
-                    .because("not_pending", format!("This approval is no longer pending: it is {status}.")));
-            }
-        }
-
-        let (status, event, name) = match approves {
-            true => (ApprovalStatus::Approved, Event::ApprovalApproved, "approval.approve"),
-            false => (ApprovalStatus::Rejected, Event::ApprovalRejected, "approval.reject"),
-        };
-        let settlement = Settlement { by: approver.key.name.clone(), note, at: now };
-        let update = query("UPDATE approvals SET status = $3, settlement = $4 WHERE tenant = $1 AND seq = $2");
-        let update = update.bind(tenant.id).bind(seq).bind(status.as_str()).bind(serde_json::to_vec(&settlement)?);
-        act.session.run(update).await?;
-        let pending = CellKey::pending(&tenant.hash_key, &approval.agent);
-        act.draft.cells = Cells::read(&mut act.session, tenant.id, vec![&holds, &pending]).await?;
-        let settle =
-            |holds: &mut Vec<Hold>| holds.iter_mut().filter(|hold| hold.id == id).for_each(|hold| hold.status = status);
-        change_holds(&mut act.draft.cells, &holds, now, settle)?;
-        change_pending(&mut act.draft.cells, &pending, now, |pending| pending.retain(|(other, _)| *other != id))?;
-
-        let webhooks = act.webhooks_for(event).await?;
-        act.draft.announce(&webhooks, event, seq);
-        let detail = serde_json::json!({"approval": id, "decision_id": approval.decision_id, "name": settlement.by, "note": settlement.note});
-        act.record(name, detail).await?;
-        Ok(Approval { status, settled: Some(settlement), ..approval })
-    }
-
     pub(crate) async fn approval_at(&self, tenant: TenantId, seq: i64) -> Result<Option<Approval>> {
-        let one = query("SELECT seq, status, body, settlement FROM approvals WHERE tenant = $1 AND seq = $2")
+        let one = query("SELECT seq, status, body, settlement, expires FROM approvals WHERE tenant = $1 AND seq = $2")
             .bind(tenant)
             .bind(seq);
         Ok(self.approvals_of(tenant, self.reads.all(one).await?).await?.pop())
     }
 
     async fn approvals_of(&self, tenant: TenantId, rows: Vec<Row>) -> Result<Vec<Approval>> {
-        let (size, now) = (rows.iter().map(|(_, _, body, _)| body.len()).sum(), self.now());
+        let (size, now) = (rows.iter().map(|(_, _, body, ..)| body.len()).sum(), self.now());
         self.turns(tenant).take_for(size, move || rows.into_iter().map(|row| approval_of(row, now)).collect()).await?
     }
 }
@@ -167,17 +109,17 @@ fn change_list<T: serde::Serialize + serde::de::DeserializeOwned>(
     cells.set_json(key, &items, Some(items.iter().map(expiry).max().unwrap_or(now)))
 }
 
-fn approval_of((_, status, body, settlement): Row, now: Timestamp) -> Result<Approval> {
-    let opened: Approval = serde_json::from_slice(&body)?;
-    let status = status_at(status.parse()?, &opened, now);
+fn approval_of((_, status, body, settlement, expires): Row, now: Timestamp) -> Result<Approval> {
+    let expires_at = Timestamp::from_microsecond(expires)?;
     Ok(Approval {
-        status,
+        status: status_at(status.parse()?, expires_at, now),
         settled: settlement.map(|settlement| serde_json::from_slice(&settlement)).transpose()?,
-        ..opened
+        expires_at,
+        ..serde_json::from_slice(&body)?
     })
 }
 
-fn status_at(stored: ApprovalStatus, approval: &Approval, now: Timestamp) -> ApprovalStatus {
+pub fn status_at(stored: ApprovalStatus, expires_at: Timestamp, now: Timestamp) -> ApprovalStatus {
     let is_open = matches!(stored, ApprovalStatus::Pending | ApprovalStatus::Approved);
-    if is_open && now >= approval.expires_at { ApprovalStatus::Expired } else { stored }
+    if is_open && now >= expires_at { ApprovalStatus::Expired } else { stored }
 }

@@ -164,7 +164,14 @@ impl Store {
             webhooks: webhooks.map(|(webhook, event)| Ok((webhook, event.parse()?))).collect::<Result<_>>()?,
             policy: self.compiled(id, Slot::Live, version, sha256.unwrap_or_default()).await?,
             shadow: match shadow.zip(shadow_sha256) {
-                Some((version, sha256)) => Some(self.compiled(id, Slot::Shadow, version, sha256).await?),
+                Some((version, sha256)) => match self.compiled(id, Slot::Shadow, version, sha256).await {
+                    // A shadow must never fail a live call.
+                    Err(Error::Corrupt(cause)) => {
+                        tracing::warn!(%cause, "the shadow policy is left out");
+                        None
+                    }
+                    shadow => Some(shadow?),
+                },
                 None => None,
             },
             digest,

@@ -54,6 +54,11 @@ impl CellKey {
         Self::total_under(Self::shadow(version), hash_key, key)
     }
 
+    /// A shadow policy's own counterpart of this cell.
+    pub fn of_shadow(&self, version: i32) -> Self {
+        Self([&Self::shadow(version)[..], &self.0].concat())
+    }
+
     fn total_under(start: Vec<u8>, hash_key: &HashKey, key: &MeterKey) -> Self {
         let parts: Vec<_> =
             [&*key.series].into_iter().chain(key.values.iter().map(String::as_str)).map(str::as_bytes).collect();

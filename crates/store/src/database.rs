@@ -5,25 +5,11 @@ use std::time::Duration;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, FromRow, PgConnection, PgPool, Postgres};
-use url::Url;
 
+use crate::address::Address;
 use crate::{Error, Result};
 
 pub type Query<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
-
-const PARAMETERS: [&str; 11] = [
-    "host",
-    "hostaddr",
-    "port",
-    "dbname",
-    "user",
-    "password",
-    "options",
-    "sslmode",
-    "sslrootcert",
-    "sslcert",
-    "sslkey",
-];
 
 pub struct Database {
     pool: PgPool,
@@ -48,7 +34,11 @@ enum Link {
 impl Database {
     pub async fn open(url: &str, size: u32, timeout: Duration) -> Result<Self> {
         // PgBouncer refuses start-up parameters that it does not know.
-        let plain = parse(url)?.application_name("assent").extra_float_digits(None).disable_statement_logging();
+        let plain = Address::parse(url)?
+            .options()?
+            .application_name("assent")
+            .extra_float_digits(None)
+            .disable_statement_logging();
         // Behind a pooler, a transaction around each statement stands in for these.
         let direct = plain.clone().options([
             ("assent.direct", "on"),
@@ -176,15 +166,6 @@ impl Drop for Session {
             connection.close_on_drop();
         }
     }
-}
-
-fn parse(url: &str) -> Result<PgConnectOptions> {
-    let bad = |error: &dyn std::fmt::Display| Error::Unavailable(format!("bad database URL: {error}").into());
-    let url = Url::parse(url).map_err(|error| bad(&error))?;
-    for (name, _) in url.query_pairs().filter(|(name, _)| !PARAMETERS.contains(&&**name)) {
-        tracing::warn!(%name, "the database URL has a parameter that is not supported");
-    }
-    PgConnectOptions::from_url(&url).map_err(|error| bad(&error))
 }
 
 fn pool(size: u32, timeout: Duration) -> PgPoolOptions {

@@ -1,5 +1,6 @@
 use assent_protocol::admin::Event;
 use assent_protocol::{Word, printable};
+use jiff::Timestamp;
 use serde::Serialize;
 use sqlx::query;
 use uuid::Uuid;
@@ -25,7 +26,7 @@ pub struct Draft {
     expected: Vec<u8>,
     records: Vec<Row>,
     pub opened: Vec<Opened>,
-    /// The approvals that calls used, by their place.
+    /// The approvals that calls used or made needless, by their place.
     pub used: Vec<i64>,
     deliveries: Vec<Announcement>,
 }
@@ -84,8 +85,9 @@ impl Draft {
     }
 
     /// Puts the event of the next record in the outbox of each webhook that wants it.
-    pub fn announce(&mut self, webhooks: &[(Uuid, Event)], event: Event, decision: i64) {
-        let (seq, time) = (self.seq() as i64, self.head.time);
+    pub fn announce(&mut self, webhooks: &[(Uuid, Event)], event: Event, decision: i64, time: Timestamp) {
+        let seq = self.seq() as i64;
+        let time = time.as_microsecond();
         let wanting = webhooks.iter().filter(|(_, wanted)| *wanted == event);
         self.deliveries.extend(wanting.map(|&(webhook, _)| Announcement { webhook, seq, event, decision, time }));
     }

@@ -34,14 +34,12 @@ impl Store {
 
     pub async fn revoke_key(&self, admin: &Staff, id: Uuid) -> Result<()> {
         let mut act = self.act(admin).await?;
-        if act
-            .session
-            .run(query("UPDATE keys SET revoked = true WHERE tenant = $1 AND id = $2").bind(act.tenant()).bind(id))
-            .await?
-            == 0
-        {
-            return Err(Error::not_found("key"));
-        }
+        let revoke = query(
+            "UPDATE keys SET revoked = true WHERE tenant = $1 AND id = $2
+             RETURNING id, name, role, subject, created, expires, revoked",
+        );
+        let revoked = act.session.first(revoke.bind(act.tenant()).bind(id)).await?;
+        act.withdraw_approvals_by(&key_of(revoked.ok_or_else(|| Error::not_found("key"))?)?).await?;
         act.commit("key.revoke", serde_json::json!({"id": id})).await
     }
 }

@@ -4,7 +4,9 @@
 //! through the [`ledger`], which commits many at once. What admins do is an [`act`], under a lock of the head.
 
 mod act;
+mod address;
 mod agents;
+mod answers;
 mod approvals;
 mod audit;
 mod caller;
@@ -24,6 +26,7 @@ mod migrate;
 mod outbox;
 mod overview;
 mod paging;
+mod people;
 mod policies;
 mod policy_cache;
 mod prospects;
@@ -40,6 +43,7 @@ mod trials;
 mod turns;
 mod vault;
 mod webhooks;
+mod withdrawals;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -49,6 +53,7 @@ use assent_protocol::Limits;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 
+pub use address::Address;
 pub use caller::{Agent, Caller, KeyDigest, Staff, Tenant};
 pub use error::{Error, Refusal};
 pub use ledger::{Committed, Share};

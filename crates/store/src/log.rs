@@ -41,6 +41,7 @@ impl Store {
             None => None,
         };
         Ok(LogState {
+            step_limit: Some(self.limits.steps),
             key: LogKey::new(origin, &signer).to_string(),
             first: kept.start as u64,
             size: kept.end as u64,

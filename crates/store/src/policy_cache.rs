@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use assent_policy::Policy;
-use assent_protocol::Limits;
+
 use parking_lot::Mutex;
 use sqlx::query;
 use tokio::sync::{OnceCell, OwnedMutexGuard};
@@ -62,9 +62,11 @@ impl Store {
                 found => found?.2,
             },
         };
-        let loaded = tokio::task::spawn_blocking(move || Policy::load(&source, &Limits::STORED)).await?;
-        let (mut policy, _) =
-            loaded.map_err(|_| Error::corrupt(&format!("version {version} of the policy of tenant {tenant}")))?;
+        let loaded = tokio::task::spawn_blocking(move || Policy::load_stored(&source)).await?;
+        let mut policy = loaded.map_err(|errors| {
+            let why = errors.first().map(|error| format!("line {}: {}", error.line, error.message)).unwrap_or_default();
+            Error::Corrupt(format!("version {version} of the policy of tenant {tenant} does not load: {why}").into())
+        })?;
         policy.version = version;
         Ok(policy.into())
     }

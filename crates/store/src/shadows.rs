@@ -1,7 +1,7 @@
 //! The policy that judges live calls beside the live one.
 
 use assent_protocol::admin::Published;
-use assent_protocol::{Changes, DecisionFilter, Observed, ShadowReport, Shadowed};
+use assent_protocol::{Backtest, Changes, DecisionFilter, Observed, ShadowReport, Shadowed};
 use sha2::{Digest, Sha256};
 use sqlx::query;
 
@@ -66,7 +66,7 @@ impl Store {
             }
             (seen, filter.cursor) = (seen + page.items.len() as u64, page.next);
             if filter.cursor.is_none() || seen >= MOST_DIFFERENCES {
-                let (changed, changes) = changes.finish();
+                let Backtest { changed, changes, .. } = changes.finish(seen);
                 return Ok(ShadowReport { version, changed, changes, truncated: filter.cursor.is_some() });
             }
         }

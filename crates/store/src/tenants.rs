@@ -6,6 +6,7 @@ use sqlx::query;
 use crate::act::Act;
 use crate::hash_key::HashKey;
 use crate::head::Head;
+use crate::keys::key_of;
 use crate::{Error, Refusal, Result, Staff, Store, Tenant, TenantId};
 
 type Row = (String, String, bool, i32, i32, Option<i32>);
@@ -46,10 +47,15 @@ impl Store {
     pub async fn replace_admin_key(&self, slug: &str) -> Result<AdminKey> {
         let mut act = self.act_as_operator(&self.tenant(slug).await?).await?;
         let revoke = query(
-            "UPDATE keys SET revoked = true WHERE tenant = $1 AND from_operator AND NOT revoked RETURNING id::text",
+            "UPDATE keys SET revoked = true WHERE tenant = $1 AND from_operator AND NOT revoked
+             RETURNING id, name, role, subject, created, expires, revoked",
         );
-        let revoked: Vec<_> =
-            act.session.all::<(String,)>(revoke.bind(act.tenant())).await?.into_iter().map(|(id,)| id).collect();
+        let mut revoked = Vec::new();
+        for row in act.session.all(revoke.bind(act.tenant())).await? {
+            let key = key_of(row)?;
+            act.withdraw_approvals_by(&key).await?;
+            revoked.push(key.id);
+        }
         let (key, admin_key) = act.add_key(first_admin()).await?;
         act.commit("key.replace", serde_json::json!({"key": key, "revoked": revoked})).await?;
         Ok(AdminKey { slug: slug.to_owned(), admin_key })

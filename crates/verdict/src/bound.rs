@@ -24,14 +24,15 @@ pub struct Bound {
     digests: Digests,
 }
 
-/// Whether the parameter or fact of a given name holds a secret.
+/// Whether the resource, or the parameter or fact of a given name, holds a secret.
 pub struct Secrets<'a> {
+    pub resource: bool,
     pub parameter: &'a dyn Fn(&str) -> bool,
     pub fact: &'a dyn Fn(&str) -> bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+
 struct Digests {
     salt: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -43,7 +44,7 @@ struct Digests {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+
 struct Hidden {
     /// The digests of the values that are not in the clear.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -57,7 +58,7 @@ impl Bound {
     /// `salt` has to be random, and new for each token.
     pub fn new(
         action: String,
-        resource: Option<String>,
+        mut resource: Option<String>,
         parameters: &Object,
         facts: &Object,
         secrets: &Secrets,
@@ -66,7 +67,8 @@ impl Bound {
         let salt = BASE64URL.encode(salt);
         let (parameters, hidden_parameters) = Hidden::split(parameters, secrets.parameter, &salt);
         let (facts, hidden_facts) = Hidden::split(facts, secrets.fact, &salt);
-        let digests = Digests { parameters: hidden_parameters, facts: hidden_facts, resource: None, salt };
+        let hidden_resource = resource.take_if(|_| secrets.resource).map(|secret| digest(&salt, &Json::String(secret)));
+        let digests = Digests { parameters: hidden_parameters, facts: hidden_facts, resource: hidden_resource, salt };
         Self { action, resource, parameters, facts, digests }
     }
 

@@ -19,11 +19,10 @@ pub enum Command {
         paging: PagingArgs,
     },
     /// Show the whole call
-    Show {
-        id: String,
-    },
+    Show { id: String },
     /// Let the call through, once
     Approve(Answer),
+    /// Refuse the call. This also withdraws an approval that is not used yet
     Reject(Answer),
 }
 

@@ -152,6 +152,6 @@ fn describe(record: &DecisionRecord) -> Vec<String> {
         ("impact", Some(record.impact.to_string())),
         ("approval", record.approval.as_ref().map(|link| link.id.to_string())),
         ("charged", (!charges.is_empty()).then(|| charges.join(", "))),
-        ("outcome", record.outcome.map(|outcome| if outcome.ok { "ok" } else { "failed" }.into())),
+        ("outcome", record.outcome.map(|outcome| outcome.describe().into())),
     ])
 }

@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -9,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::csv;
 use super::pages::{self, Pages, checkpoint, state};
 use crate::args::past;
-use crate::files;
 use crate::remote::Remote;
+use crate::{files, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,7 +45,7 @@ struct Position {
 }
 
 pub async fn run(Args { format, from, since, resume, follow }: Args) -> Result<()> {
-    let (mut remote, mut stdout) = (Remote::admin()?, std::io::stdout().lock());
+    let mut remote = Remote::admin()?;
     remote.is_patient = follow;
     let log = state(&remote, since).await?;
     let mut last = resume.as_deref().filter(|path| path.exists()).map(Position::read).transpose()?;
@@ -64,25 +63,25 @@ pub async fn run(Args { format, from, since, resume, follow }: Args) -> Result<(
             let is_extended = last.size <= now.size && last.checkpoint == checkpoint(&remote, Some(last.size)).await?;
             ensure!(is_extended, "the log does not extend the one that was exported. Was the database restored?");
         }
-        stdout.write_all(&std::mem::take(&mut opening))?;
+        output::stream(&std::mem::take(&mut opening))?;
         let now = last.insert(now);
         let mut pages = Pages::new(&remote, range.clone());
         while let Some(page) = pages.next().await? {
             match format {
-                Format::Jsonl => stdout.write_all(page.bytes())?,
+                Format::Jsonl => output::stream(page.bytes())?,
                 Format::Csv => {
                     let rows = page.lines().map(|line| Record::parse(line).map(csv::row));
-                    stdout.write_all(rows.collect::<Result<String, _>>()?.as_bytes())?;
+                    output::stream(rows.collect::<Result<String, _>>()?.as_bytes())?;
                 }
             }
-            stdout.flush()?;
+
             now.next = pages.left.start;
             resume.iter().try_for_each(|path| files::write_private(path, &serde_json::to_vec(now)?))?;
         }
         if format == Format::Jsonl {
-            stdout.write_all(&pages::closing(&now.checkpoint)?)?;
+            output::stream(&pages::closing(&now.checkpoint)?)?;
         }
-        stdout.flush()?;
+
         if !follow {
             return Ok(());
         }

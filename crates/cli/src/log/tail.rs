@@ -1,5 +1,5 @@
 use anyhow::Result;
-use assent_protocol::{DecisionFilter, DecisionRecord, Json, Page, Record, cut};
+use assent_protocol::{DecisionFilter, DecisionRecord, Json, Page, Record, cut, printable};
 
 use super::pages::{Pages, state, wait_for_more};
 use crate::admin::verdict;
@@ -32,18 +32,22 @@ pub async fn run(filter: DecisionFilter, lines: u32, out: Output) -> Result<()> 
 
 fn show(record: DecisionRecord, out: Output) -> Result<()> {
     if out.json {
-        return output::lines([serde_json::to_string(&record)?]);
+        return print(&serde_json::to_string(&record)?);
     }
     let (verdict, rule) =
         (verdict(&record), record.judged().rule.map(|rule| format!(" by {rule}")).unwrap_or_default());
     let (resource, arguments) =
         (record.resource.map(|resource| resource + " ").unwrap_or_default(), Json::Object(record.parameters));
     let call = format!("{} {resource}{arguments}", record.action);
-    output::lines([format!(
+    print(&format!(
         "{}  {}  {verdict}{rule}  {}  {}",
         time(record.time),
         record.agent,
         cut(&call, 160),
         record.decision_id
-    )])
+    ))
+}
+
+fn print(line: &str) -> Result<()> {
+    output::stream(format!("{}\n", printable(line)).as_bytes())
 }

@@ -1,6 +1,6 @@
 //! Drafting a policy from a server's schemas.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use assent_document::flow;
@@ -83,8 +83,8 @@ fn fields(schema: &Json, root: &Json, depth: usize) -> Object {
     properties.map(|(name, property)| (name.clone(), field(property, is_required(name), root, depth + 1))).collect()
 }
 
-fn field(schema: &Json, is_required: bool, root: &Json, depth: usize) -> Json {
-    let (schema, is_nullable) = only_choice(schema, root);
+fn field(given: &Json, is_required: bool, root: &Json, depth: usize) -> Json {
+    let (schema, is_nullable) = only_choice(given, root);
     let types: Vec<_> = list(schema, "type").iter().chain(get(schema, "type")).filter_map(Json::as_str).collect();
     let values = list(schema, "enum");
     // Only `any` takes a null among a list's items.
@@ -121,10 +121,37 @@ fn field(schema: &Json, is_required: bool, root: &Json, depth: usize) -> Json {
         };
     let is = |key, value: Json| get(schema, key) == Some(&value);
     let is_optional = !is_required || is_nullable || types.contains(&"null") || is("nullable", Json::Bool(true));
-    let is_secret = is("format", "password".into()) || is("writeOnly", Json::Bool(true));
+    // A secret inside a value whose parts are not declared makes a secret of the whole.
+    let declares_parts = keys.iter().any(|(key, _)| matches!(*key, "fields" | "of"));
+    let is_secret = holds_a_secret(given, root, !declares_parts);
     keys.extend(is_optional.then_some(("optional", Json::Bool(true))));
     keys.extend(is_secret.then_some(("secret", Json::Bool(true))));
     if keys.is_empty() { kind.into() } else { Json::object(keys.into_iter().chain([("type", kind.into())])) }
+}
+
+/// Whether the schema, or any that it refers to or is made of, marks a value as one that must not be logged.
+fn holds_a_secret(schema: &Json, root: &Json, with_parts: bool) -> bool {
+    let mut seen = HashSet::new();
+    let mut waiting = vec![schema];
+    while let Some(schema) = waiting.pop() {
+        if !seen.insert(std::ptr::from_ref(schema)) {
+            continue;
+        }
+        if get(schema, "writeOnly") == Some(&Json::Bool(true)) || get(schema, "format") == Some(&"password".into()) {
+            return true;
+        }
+        waiting.extend(referred(schema, root));
+        waiting.extend(["allOf", "anyOf", "oneOf"].iter().flat_map(|key| list(schema, key)));
+        if with_parts {
+            waiting.extend(["items", "additionalProperties"].iter().filter_map(|key| get(schema, key)));
+            waiting.extend(get(schema, "properties").and_then(Json::as_object).into_iter().flat_map(Object::values));
+        }
+    }
+    false
+}
+
+fn referred<'a>(schema: &Json, root: &'a Json) -> Option<&'a Json> {
+    get(schema, "$ref")?.as_str()?.strip_prefix("#/")?.split('/').try_fold(root, get)
 }
 
 /// The schema that a reference, or a choice between it and null, stands for.
@@ -133,8 +160,7 @@ fn only_choice<'a>(schema: &'a Json, root: &'a Json) -> (&'a Json, bool) {
     let (nulls, others): (Vec<_>, Vec<_>) =
         choices.partition(|choice| get(choice, "type").and_then(Json::as_str) == Some("null"));
     let schema = if let [only] = others.as_slice() { *only } else { schema };
-    let path = get(schema, "$ref").and_then(Json::as_str).and_then(|path| path.strip_prefix("#/"));
-    (path.and_then(|path| path.split('/').try_fold(root, get)).unwrap_or(schema), !nulls.is_empty())
+    (referred(schema, root).unwrap_or(schema), !nulls.is_empty())
 }
 
 /// Only if the schema says so. Most leave it unsaid, and take no other arguments.

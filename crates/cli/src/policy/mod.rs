@@ -67,13 +67,13 @@ pub enum Command {
         #[arg(long, conflicts_with = "force")]
         shadow: bool,
     },
-    /// List the recorded verdicts that a policy would change. Exits with 1 if there are any
+    /// List the recorded verdicts that a policy would change. Exits with 1 if there are any, or if some cannot be judged
     Backtest {
         file: PathBuf,
         /// A duration such as 7d, or a time. By default, the whole log
         #[arg(long, value_name = "WHEN", value_parser = args::past)]
         since: Option<jiff::Timestamp>,
-        /// Also exit with 1 if some calls cannot be judged from their records
+        /// Also exit with 1 if older records have been pruned, and so were not replayed
         #[arg(long)]
         strict: bool,
     },

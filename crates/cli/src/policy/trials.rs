@@ -1,9 +1,10 @@
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use assent_policy::{Policy, Replay};
-use assent_protocol::admin::Published;
-use assent_protocol::{Backtest, Change, Limits, Record, ShadowReport};
+use assent_protocol::admin::{Published, Tenant};
+use assent_protocol::{Backtest, Change, Example, Limits, Record, ShadowReport, Unjudged};
 use jiff::Timestamp;
 
 use super::load;
@@ -28,29 +29,46 @@ pub enum ShadowCommand {
 
 /// The replay runs here, so the service only has to hand out its records.
 pub async fn backtest(path: &Path, since: Option<Timestamp>, strict: bool, out: Output) -> Result<()> {
-    let (candidate, remote) = (load(path)?, Remote::admin()?);
-    let live = remote.get(&["policy"]).send().await?.text().await?;
-    let (live, _) =
-        Policy::load(&live, &Limits::STORED).map_err(|_| anyhow!("the live policy needs a newer `assent`"))?;
-    let (log, mut replay) = (state(&remote, since).await?, Replay::new(candidate, live.into()));
+    let candidate = load(path)?;
+    let remote = Remote::admin()?;
+    let tenant: Tenant = remote.get(&[]).read().await?;
+    let log = state(&remote, since).await?;
+    let live = stored(&remote, tenant.policy_version).await?;
+    let mut replay = Replay::new(candidate, live, log.step_limit.unwrap_or(Limits::DEFAULT.steps));
     let mut pages = Pages::new(&remote, log.seq.unwrap_or(log.first)..log.size);
     while let Some(page) = pages.next().await? {
-        page.lines().try_for_each(|line| Record::parse(line).map(|record| replay.feed(&record)))?;
+        for line in page.lines() {
+            let record = Record::parse(line)?;
+            if let Some(version) = replay.needs_version(&record) {
+                replay.provide(stored(&remote, version).await?);
+            }
+            replay.feed(&record);
+        }
     }
     drop(pages);
 
     let result = replay.finish();
-    out.show(&result, |Backtest { replayed, changed, unknown, changes, .. }| {
-        let unknown = if *unknown > 0 {
-            format!(" {unknown} cannot be judged: their records lack a value that it needs.")
-        } else {
-            String::new()
-        };
-        let is_cut_short = log.first > 0 && log.seq.is_none_or(|from| from <= log.first);
-        let pruned = if is_cut_short { " Older records have been pruned, and were not replayed." } else { "" };
-        [describe(changes), vec![format!("{changed} of {replayed} verdicts would change.{unknown}{pruned}")]].concat()
+    let is_cut_short = log.first > 0 && log.seq.is_none_or(|from| from <= log.first);
+    out.show(&result, |Backtest { replayed, changed, unknown, unjudged, changes, .. }| {
+        let mut summary = format!("{changed} of {replayed} verdicts would change.");
+        if *unknown > 0 {
+            summary +=
+                &format!(" {unknown} cannot be judged, and may change too: their records lack a value that it needs.");
+        }
+        if is_cut_short {
+            summary += " Older records have been pruned, and were not replayed.";
+        }
+        [describe(changes), describe_unjudged(unjudged), vec![summary]].concat()
     })?;
-    if result.changed > 0 || strict && result.unknown > 0 { Err(Reported.into()) } else { Ok(()) }
+    if result.changed > 0 || result.unknown > 0 || strict && is_cut_short { Err(Reported.into()) } else { Ok(()) }
+}
+
+async fn stored(remote: &Remote, version: i32) -> Result<Arc<Policy>> {
+    let source = remote.get(&["policy", "versions", &version.to_string()]).send().await?.text().await?;
+    let mut policy =
+        Policy::load_stored(&source).map_err(|_| anyhow!("version {version} of the policy needs a newer `assent`"))?;
+    policy.version = version;
+    Ok(policy.into())
 }
 
 pub async fn shadow(command: ShadowCommand, out: Output) -> Result<()> {
@@ -90,15 +108,20 @@ fn describe(changes: &[Change]) -> Vec<String> {
             to.verdict,
             to.rule.clone().unwrap_or_else(|| to.code.to_string())
         ));
-        lines.extend(examples.iter().map(|one| {
-            format!(
-                "    {}  {}  {}  {}",
-                one.decision_id,
-                one.agent,
-                one.resource.as_deref().unwrap_or("-"),
-                one.parameters
-            )
-        }));
+        lines.extend(examples.iter().map(describe_example));
     }
     lines
+}
+
+fn describe_unjudged(groups: &[Unjudged]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for Unjudged { action, lacking, count, examples } in groups {
+        lines.push(format!("{count} × {action}: cannot be judged without {}", lacking.join(", ")));
+        lines.extend(examples.iter().map(describe_example));
+    }
+    lines
+}
+
+fn describe_example(Example { decision_id, agent, resource, parameters }: &Example) -> String {
+    format!("    {decision_id}  {agent}  {}  {parameters}", resource.as_deref().unwrap_or("-"))
 }

@@ -8,10 +8,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use assent_client::Url;
-use assent_gateway::Access;
 use assent_gateway::config::{self, Config};
 use assent_gateway::http::{Dialect, Proxy, Upstream};
 use assent_gateway::mcp::{self, Relay};
+use assent_gateway::{Access, SignIn};
 use reqwest::header::HeaderMap;
 use tokio::net::TcpListener;
 
@@ -94,7 +94,7 @@ async fn relay(Args { server, credentials, listen, .. }: Args) -> Result<()> {
         }
         return Ok(mcp::stdio::serve(Relay::new(server.name, config, gate), target, stopping).await?);
     };
-    let (listener, access) = bind(address, "/mcp", &config, &variables).await?;
+    let (listener, access) = bind(address, "/mcp", &server.name, &config, &variables).await?;
     mcp::http::serve(Relay::new(server.name, config, gate), target, listener, access, stopping).await;
     Ok(())
 }
@@ -124,7 +124,7 @@ async fn proxy(args: HttpArgs) -> Result<()> {
     };
     let (gate, variables) = args.credentials.gate(&config)?;
     let (upstream, stopping) = (Upstream::new(url, headers)?, until_signalled()?);
-    let (listener, access) = bind(args.listen, "/", &config, &variables).await?;
+    let (listener, access) = bind(args.listen, "/", &args.name, &config, &variables).await?;
     Proxy::new(args.name, config, gate, upstream, dialect, access).serve(listener, stopping).await;
     Ok(())
 }
@@ -132,11 +132,18 @@ async fn proxy(args: HttpArgs) -> Result<()> {
 async fn bind(
     address: SocketAddr,
     path: &str,
+    name: &str,
     config: &Config,
     variables: &Variables,
 ) -> Result<(TcpListener, Access)> {
+    let listener = TcpListener::bind(address).await.with_context(|| format!("could not listen on {address}"))?;
+    let address = listener.local_addr()?;
     let access = match (&config.auth, &config.token_env) {
-        (Some(issuer), _) => Access::Issuer(issuer.clone()),
+        (Some(issuer), _) => {
+            let origin = format!("http://{address}");
+            let own_names = vec![name.to_owned(), format!("{origin}{path}"), origin];
+            Access::Issuer(SignIn { issuer: issuer.clone(), audience: config.audience.clone(), own_names })
+        }
         (_, Some(name)) => Access::Token(variables.get(name).map(str::to_owned).or_else(|_| variable(name))?),
         _ if address.ip().is_loopback() => Access::Loopback,
         _ => {
@@ -145,7 +152,6 @@ async fn bind(
             return Err(Usage(why.into()).into());
         }
     };
-    let listener = TcpListener::bind(address).await.with_context(|| format!("could not listen on {address}"))?;
-    eprintln!("The gateway is at http://{}{path}", listener.local_addr()?);
+    eprintln!("The gateway is at http://{address}{path}");
     Ok((listener, access))
 }

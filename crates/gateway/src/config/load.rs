@@ -15,6 +15,7 @@ pub const CONFIG: &[&str] = &[
     "message_mib",
     "token_env",
     "auth",
+    "audience",
     "origins",
     "tools",
     "pins",
@@ -45,6 +46,8 @@ fn read(root: &Node, report: &Report) -> Config {
     };
     if keys.get("auth").is_some() {
         keys.forbid("token_env", "cannot go with `auth`, as a client sends one token");
+    } else {
+        keys.forbid("audience", "has no effect without `auth`");
     }
     let mut tools = Vec::new();
     for (pattern, _, node) in keys.entries("tools") {
@@ -63,6 +66,7 @@ fn read(root: &Node, report: &Report) -> Config {
         message_bytes: keys.get("message_mib").and_then(mebibytes).unwrap_or(default.message_bytes),
         token_env: keys.text("token_env").map(str::to_owned),
         auth: keys.text("auth").map(str::to_owned),
+        audience: keys.text("audience").map(str::to_owned),
         origins: keys.items("origins").iter().filter_map(|node| origin(node, report)).collect(),
         pins: keys.entries("pins").filter_map(|(tool, _, node)| Some((tool.into(), digest(node, report)?))).collect(),
         passes_unlisted: unlisted.unwrap_or(false),

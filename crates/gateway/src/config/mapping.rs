@@ -45,20 +45,20 @@ impl Mapping<'_> {
         call: &Call,
         clearance: &Clearance,
     ) -> Result<Option<Object>, Refusal> {
-        if *clearance.parameters() == call.parameters {
+        if *clearance.arguments() == call.parameters {
             return Ok(None);
         }
         let name_of = |parameter: &String| {
             self.rename.iter().find(|(_, to)| *to == parameter).map_or(parameter.clone(), |(from, _)| (*from).into())
         };
         let mut arguments: Object =
-            clearance.parameters().iter().map(|(key, value)| (name_of(key), value.clone())).collect();
+            clearance.arguments().iter().map(|(key, value)| (name_of(key), value.clone())).collect();
         let resource = self.resource.filter(|_| call.resource.is_some()).and_then(|name| Some((name, sent.get(name)?)));
         arguments.extend(resource.map(|(name, value)| (name.to_owned(), value.clone())));
         // What is forwarded has to map to the very call that the verdict is bound to.
         match self.call(&arguments) {
             Ok(again)
-                if again.parameters == *clearance.parameters()
+                if again.parameters == *clearance.arguments()
                     && (self.resource.is_none() || again.resource == call.resource) =>
             {
                 Ok(Some(arguments))

@@ -26,6 +26,8 @@ pub struct Config {
     pub token_env: Option<String>,
     /// The policy's issuer whose tokens people must send.
     pub auth: Option<String>,
+    /// The `aud` that those tokens must have, where the issuer has several.
+    pub audience: Option<String>,
     /// The web pages that may call, beside those on loopback.
     pub(crate) origins: Vec<String>,
     /// The digests of tools' definitions, by name.
@@ -112,6 +114,7 @@ impl Default for Config {
             message_bytes: 64 << 20,
             token_env: None,
             auth: None,
+            audience: None,
             origins: Vec::new(),
             pins: BTreeMap::new(),
             passes_unlisted: false,

@@ -37,6 +37,7 @@ pub fn schema() -> Value {
             "message_mib": {"type": "integer", "minimum": 1, "maximum": 2048, "description": "The largest message; 64 by default."},
             "token_env": of("string", "The variable that holds the bearer token which clients must send."),
             "auth": of("string", "The policy's issuer whose tokens people must send."),
+            "audience": of("string", "Which of that issuer's audiences stands for this gateway."),
             "origins": {"type": ["array", "null"], "items": {"type": "string"}, "description": "Origins accepted beside loopback."},
             "tools": map("By name or glob.", tool),
             "pins": map("Written by `assent tools audit --pin`.", json!({"type": "string", "pattern": "^sha256:[0-9a-fA-F]{64}$"})),

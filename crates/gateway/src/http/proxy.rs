@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use assent_client::http::{self, root_cause};
+use assent_client::{Report, ToolError};
 use assent_protocol::{Call, Object, Outcome};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -53,7 +54,6 @@ pub(super) struct Cleared {
 
 /// Reports a success once its response has been sent, or abandoned.
 struct Tally {
-    proxy: Arc<Proxy>,
     clearances: Vec<Clearance>,
     bytes: usize,
 }
@@ -77,10 +77,6 @@ impl Proxy {
         let scope = Scope { params: &Object::new(), meta: None, headers: caller.headers, facts: None, item: None };
         let user_token = caller.user.map(|user| user.token().into());
         Call { session: self.config.session_of(scope, None), user_token, ..call }
-    }
-
-    pub(super) async fn release(&self, clearances: Vec<Clearance>) {
-        futures_util::future::join_all(clearances.into_iter().map(|one| self.gate.release(one))).await;
     }
 
     async fn answer(self: Arc<Self>, request: hyper::Request<Incoming>) -> Response {
@@ -107,15 +103,15 @@ impl Proxy {
     }
 
     async fn forward(self: &Arc<Self>, cleared: Cleared) -> Result<Response, Rejection> {
-        let Cleared { request, clearances, paging } = cleared;
-        let sent = self.upstream.send(request, clearances.first().map(Clearance::token)).await;
-        let mut tally = Tally { proxy: self.clone(), clearances: Vec::new(), bytes: 0 };
+        let Cleared { request, mut clearances, paging } = cleared;
+        clearances.iter_mut().for_each(Clearance::start);
+        let sent = self.upstream.send(request, clearances.first().map(|whole| whole.token())).await;
+        let mut tally = Tally { clearances: Vec::new(), bytes: 0 };
         match sent.as_ref().map(reqwest::Response::status) {
-            Ok(status) if crate::is_turned_away(status) => self.release(clearances).await,
             Ok(status) if status < StatusCode::BAD_REQUEST => tally.clearances = clearances,
-            Err(error) if error.is_connect() => self.release(clearances).await,
-            // The API may have acted, so there is no outcome to report.
-            _ => {}
+            Ok(status) => end_all(clearances, |one| one.end(ToolError::of_status(status.as_u16()).outcome(), 0)).await,
+            Err(error) if error.is_connect() => end_all(clearances, Clearance::release).await,
+            Err(_) => end_all(clearances, |one| one.end(Outcome::MAY_HAVE_RUN, 0)).await,
         }
         let response = sent.map_err(unanswered)?;
         // To a client, that would be about its own sign-in.
@@ -153,8 +149,13 @@ impl Tally {
 impl Drop for Tally {
     fn drop(&mut self) {
         let share = self.bytes.div_ceil(self.clearances.len().max(1));
-        self.clearances.drain(..).for_each(|clearance| drop(self.proxy.gate.record(clearance, Outcome::OK, share)));
+        self.clearances.drain(..).for_each(|clearance| drop(clearance.end(Outcome::OK, share)));
     }
+}
+
+/// Waits for the reports, so that a retry finds what was given back.
+pub(super) async fn end_all(clearances: Vec<Clearance>, end: impl Fn(Clearance) -> Report) {
+    futures_util::future::join_all(clearances.into_iter().map(|one| end(one).recorded())).await;
 }
 
 fn unanswered(error: reqwest::Error) -> Rejection {

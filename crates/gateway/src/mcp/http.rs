@@ -65,7 +65,10 @@ pub async fn serve(
             _ = sweeps.tick() => sessions.into_iter().for_each(Sessions::sweep),
         }
     }
-    tokio::join!(futures_util::future::OptionFuture::from(sessions.map(Sessions::close)), front.relay.gate.finish());
+    if let Some(sessions) = sessions {
+        sessions.close().await;
+    }
+    front.relay.gate.finish().await;
 }
 
 impl Front {
@@ -138,6 +141,10 @@ impl Front {
             Back::Remote(remote) => remote,
         };
         let link = link(remote, headers.clone(), user);
+        // Without a session, nothing says whose stream it would be.
+        if link.user.is_some() && link.session.is_none() {
+            return Reply::new(StatusCode::METHOD_NOT_ALLOWED, Body::Empty);
+        }
         if method == Method::DELETE && link.session.is_some() {
             self.relay.flights.cancel_session(&link);
         }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use assent_protocol::{Call, Json, Object};
-use futures_util::TryFutureExt;
+use assent_protocol::{Call, Json, Object, Offer, Outcome};
+
 use hyper::HeaderMap;
 
 use super::ask::Link;
@@ -13,7 +13,7 @@ use super::relay::Relay;
 use super::request::Request;
 use super::upstream::Failure;
 use crate::config::{Mapping, Scope};
-use crate::{Clearance, Refusal};
+use crate::{Clearance, Refusal, note};
 
 /// The requests that pass unjudged. They list, describe or follow up, and start no work.
 const HOUSEKEEPING: &[&str] = &[
@@ -42,6 +42,8 @@ pub struct Cleared {
     call: Call,
     /// Equal for the rounds of one call.
     identity: String,
+    /// Whether an earlier round has reached the tool.
+    is_continued: bool,
 }
 
 /// Why a request is not forwarded.
@@ -82,26 +84,41 @@ impl Relay {
         call.user_token = link.user.as_ref().map(|user| user.token().into());
 
         let cleared = match self.continued(&identity, request).await? {
-            Some(cleared) => cleared,
+            Some(cleared) => Cleared { is_continued: true, ..cleared },
             None => {
                 let (version, asker) = (request.stateless_version(), format!("{:?}", (link.party(), &call.session)));
-                let ask = |tool, arguments| self.look_up(link, tool, arguments, version).map_err(Stop::Failed);
+                let ask = |tool, arguments| self.look_up(link, tool, arguments, version);
                 let clearance = self.gate.clear(&mut call, &subject.mapping.facts, scope, &asker, ask).await?;
-                Cleared { clearance, call, identity }
+                Cleared { clearance, call, identity, is_continued: false }
             }
         };
-        // The tool may have changed while the call was held.
-        if let Some(name) = tool.map(|tool| &tool.name).filter(|name| self.config.pins.contains_key(*name)) {
-            let now = self.catalogue.find(name, link, request.stateless_version(), &self.config).await;
-            if let Err(stop) = now.map_err(Stop::Failed).and_then(|now| self.check_pin(name, now.as_deref())) {
-                self.gate.release(cleared.clearance).await;
-                return Err(stop);
+        match self.make_ready(link, request, tool, &subject, &cleared).await {
+            Ok(()) => Ok(Some(cleared)),
+            Err(stop) => {
+                cleared.release().await;
+                Err(stop)
             }
         }
-        if let Some(arguments) = subject.mapping.rewritten(&subject.arguments, &cleared.call, &cleared.clearance)? {
-            rewrite(request, &subject, arguments)?;
+    }
+
+    /// Makes the request the one that was cleared, if it can still be forwarded.
+    async fn make_ready(
+        &self,
+        link: &Link,
+        request: &mut Request,
+        tool: Option<&Tool>,
+        subject: &Subject<'_>,
+        cleared: &Cleared,
+    ) -> Result<(), Stop> {
+        // The tool may have changed while the call was held.
+        if let Some(name) = tool.map(|tool| &tool.name).filter(|name| self.config.pins.contains_key(*name)) {
+            let now = self.catalogue.find(name, link, request.stateless_version(), &self.config).await?;
+            self.check_pin(name, now.as_deref())?;
         }
-        Ok(Some(cleared))
+        if let Some(arguments) = subject.mapping.rewritten(&subject.arguments, &cleared.call, &cleared.clearance)? {
+            rewrite(request, subject, arguments)?;
+        }
+        Ok(())
     }
 
     fn subject(&self, request: &Request, tool: Option<&Tool>) -> Result<Option<Subject<'_>>, Stop> {
@@ -168,15 +185,27 @@ impl Relay {
         name: &str,
         arguments: Json,
         version: Option<&str>,
-    ) -> Result<Option<Json>, Failure> {
+    ) -> Result<Option<Json>, Stop> {
         let tool = self.catalogue.find(name, link, version, &self.config).await?;
         if self.catalogue.has_changed(name) {
-            return Err(Failure::Broken(format!("`{name}` is not the tool that was pinned")));
+            return Err(Failure::Broken(format!("`{name}` is not the tool that was pinned")).into());
+        }
+        let action = self
+            .config
+            .mapping(&self.name, name)
+            .map_or_else(|| format!("{}.{name}", self.name), |mapping| mapping.action);
+        let annotations = tool.as_ref().map(|tool| tool.annotations).unwrap_or_default();
+        if !self.gate.only_reads(Offer { action: action.clone(), annotations }).await? {
+            note(format_args!(
+                "the lookup `{name}` was not made, as that tool is not known to only read. If it does, give the action \
+                 `{action}` the mapping `risk: {{verb: read}}` in the policy"
+            ));
+            return Err(Refusal::lasting("lookup_failed", "A lookup that this call needs may not be made.").into());
         }
         let params = Object::from([("name".into(), name.into()), ("arguments".into(), arguments)]);
         let response = link.ask("tools/call", params, version, tool.as_deref()).await?;
         let Some(Json::Object(mut result)) = response.get(&["result"]) else {
-            return Err(Failure::Declined(response.get(&["error", "message"]).unwrap_or_default().to_string()));
+            return Err(Failure::Declined(response.get(&["error", "message"]).unwrap_or_default().to_string()).into());
         };
         if result.get("isError") == Some(&Json::Bool(true)) {
             return Ok(None);
@@ -190,6 +219,13 @@ impl Relay {
 }
 
 impl Cleared {
+    /// Ends a call whose latest round did not reach the tool.
+    pub async fn release(self) {
+        let report =
+            if self.is_continued { self.clearance.end(Outcome::MAY_HAVE_RUN, 0) } else { self.clearance.release() };
+        report.recorded().await.ok();
+    }
+
     /// What the next round is kept under.
     pub fn round(&self, state: Option<&Json>) -> String {
         round(&self.identity, state)

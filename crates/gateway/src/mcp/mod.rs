@@ -17,6 +17,7 @@ mod request;
 mod sessions;
 pub mod sse;
 pub mod stdio;
+mod tasks;
 mod upstream;
 mod watch;
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use assent_protocol::Json;
+use assent_client::ToolError;
+use assent_protocol::{Json, Outcome};
 use futures_util::{StreamExt, stream};
 use hyper::StatusCode;
 
@@ -14,11 +15,12 @@ use super::message::{CANCELLED, HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST
 use super::mirror;
 use super::reply::{Body, Reply};
 use super::request::Request;
+use super::tasks::Tasks;
 use super::upstream::Failure;
 use super::watch::{Awaited, Watch};
 use crate::config::Config;
 use crate::recent::Recent;
-use crate::{Gate, Refusal, is_turned_away, note};
+use crate::{Gate, Refusal, note};
 
 pub struct Relay {
     pub(super) name: String,
@@ -26,6 +28,7 @@ pub struct Relay {
     pub(super) gate: Gate,
     pub(super) catalogue: Catalogue,
     pub(super) flights: Flights,
+    pub(super) tasks: Tasks,
     /// Calls whose server asked for input.
     pub(super) rounds: Recent<Cleared>,
     /// Calls whose stream ended early. Their response may come on another.
@@ -35,8 +38,16 @@ pub struct Relay {
 impl Relay {
     /// `name` is the server's, and starts its tools' actions.
     pub fn new(name: String, config: Config, gate: Gate) -> Arc<Self> {
-        let (catalogue, flights, rounds, adrift) = Default::default();
-        Arc::new(Self { name, config, gate, catalogue, flights, rounds, adrift })
+        Arc::new(Self {
+            name,
+            config,
+            gate,
+            catalogue: Catalogue::default(),
+            flights: Flights::default(),
+            tasks: Tasks::default(),
+            rounds: Recent::default(),
+            adrift: Recent::default(),
+        })
     }
 
     pub(super) async fn answer(self: &Arc<Self>, link: Link, request: Request) -> Reply {
@@ -75,6 +86,9 @@ impl Relay {
     }
 
     async fn forward(&self, link: &Link, mut request: Request) -> (Reply, Option<Cleared>) {
+        if !self.tasks.admit(link, &request) {
+            return (stopped(&request, Stop::Malformed("There is no such task.".into())), None);
+        }
         let tool = match request.text("name").filter(|_| request.message.is("tools/call")) {
             Some(name) => self.catalogue.find(name, link, request.stateless_version(), &self.config).await,
             None => Ok(None),
@@ -89,18 +103,22 @@ impl Relay {
                 Message::error(id.as_ref(), HEADER_MISMATCH, &format!("The header {header} does not match the body."));
             return (Reply::one(StatusCode::BAD_REQUEST, error), None);
         }
-        let cleared = match self.judge(link, &mut request, tool.as_deref()).await {
+        let mut cleared = match self.judge(link, &mut request, tool.as_deref()).await {
             Ok(cleared) => cleared,
             Err(stop) => return (stopped(&request, stop), None),
         };
-        let (was_turned_away, reply) = match link.send(request, tool.as_deref()).await {
+        if let Some(cleared) = &mut cleared {
+            cleared.clearance.start();
+        }
+        let (outcome, reply) = match link.send(request, tool.as_deref()).await {
             Ok(reply) if reply.status.is_success() => return (reply, cleared),
-            Ok(reply) => (is_turned_away(reply.status), reply),
-            Err(failure) => (failure.is_harmless(), failure.reply(id.as_ref())),
+            Ok(reply) => (ToolError::of_status(reply.status.as_u16()).outcome(), reply),
+            Err(failure) => (failure.outcome(), failure.reply(id.as_ref())),
         };
-        // After any other failure the tool may have run, so there is no outcome to report.
-        if let Some(cleared) = cleared.filter(|_| was_turned_away) {
-            self.gate.release(cleared.clearance).await;
+        match cleared {
+            Some(cleared) if outcome == Outcome::NOT_RUN => cleared.release().await,
+            Some(cleared) => drop(cleared.clearance.end(outcome, 0).recorded().await),
+            None => {}
         }
         (reply, None)
     }

@@ -63,7 +63,8 @@ pub async fn serve(relay: Arc<Relay>, target: Target, stopping: CancellationToke
     relay.flights.cancel_session(&link);
     listening.abort();
     drop(output);
-    let _ = tokio::join!(link.upstream.close(), relay.gate.finish(), timeout(LAST_LINES, written));
+    let _ = tokio::join!(link.upstream.close(), timeout(LAST_LINES, written));
+    relay.gate.finish().await;
     result
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use assent_client::ToolError;
 use assent_protocol::{Json, Offer, Outcome};
 use futures_util::{StreamExt, stream};
 
@@ -42,6 +43,7 @@ impl Watch {
                 let events = std::mem::replace(events, stream::empty().boxed());
                 let watched = stream::unfold((self, events), |(mut watch, mut events)| async {
                     let mut event = events.next().await?;
+                    event.message.take_if(|message| !watch.relay.tasks.may_see(&watch.link, message));
                     if let Some(message) = &mut event.message {
                         watch.see(message).await;
                     }
@@ -65,6 +67,7 @@ impl Watch {
             Some(Awaited { method, cleared, .. }) => (Some(method), cleared),
             None => (None, message.id.as_ref().and_then(|id| relay.adrift.take(&flights::key(&self.link, id)))),
         };
+        relay.tasks.see_response(&self.link, method.as_deref(), message);
         // A resumed stream does not say what its response answers.
         if method.as_deref().map_or(cleared.is_none(), |method| method == "tools/list") {
             relay.filter(message).await;
@@ -101,13 +104,15 @@ impl Relay {
             Some("input_required") => {
                 self.rounds.keep(&cleared.round(field("requestState").as_ref()), cleared, INTERRUPTION)
             }
-            // A task's handle is no outcome.
-            Some("task") => {}
-            None if fields.contains_key("task") => {}
+            // A task's handle does not say how the task will end.
+            Some("task") => drop(cleared.clearance.end(Outcome::MAY_HAVE_RUN, 0)),
+            None if fields.contains_key("task") => drop(cleared.clearance.end(Outcome::MAY_HAVE_RUN, 0)),
+            _ if result.is_some() && field("isError") != Some(Json::Bool(true)) => {
+                drop(cleared.clearance.end(Outcome::OK, result.map_or(0, str::len)));
+            }
+            // A failure is waited for, so that a retry finds its charge given back.
             _ => {
-                let ok = result.is_some() && field("isError") != Some(Json::Bool(true));
-                let outcome = Outcome { ok, may_have_run: !ok && tells_of_a_lost_answer(response), ..Outcome::OK };
-                self.gate.report(cleared.clearance, outcome, result.map_or(0, str::len)).await;
+                drop(cleared.clearance.end(tool_error(response).outcome(), result.map_or(0, str::len)).recorded().await)
             }
         }
     }
@@ -141,10 +146,9 @@ impl Relay {
     }
 }
 
-/// Whether a failure is that of a server which stopped waiting for something behind it, where the work may be done.
-fn tells_of_a_lost_answer(failure: &Message) -> bool {
-    // The codes of MCP's own libraries for a closed connection and a time-out.
-    let has_code = matches!(raw::get(&failure.text, &["error", "code"]), Some("-32000" | "-32001" | "408"));
-    let text = failure.text.to_ascii_lowercase();
-    has_code || ["timeout", "time-out", "timed out", "timedout", "deadline"].iter().any(|word| text.contains(word))
+/// What a JSON-RPC error, or a result with `isError`, tells about the failure.
+fn tool_error(response: &Message) -> ToolError {
+    let code = raw::get(&response.text, &["error", "code"]).and_then(|code| code.parse().ok());
+    let told = ["error", "result"].into_iter().find_map(|key| raw::get(&response.text, &[key])).unwrap_or_default();
+    ToolError { codes: Vec::from_iter(code), message: told.replace("\\n", " "), ..ToolError::default() }
 }

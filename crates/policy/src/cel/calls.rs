@@ -106,13 +106,15 @@ impl Checker<'_> {
             ("duration", Type::Text(_)) => (Unary::Duration, Type::Duration),
             _ => return None,
         };
-        Some(match expr {
-            Expr::Const(constant) => match convert(&function, &constant) {
-                Ok(value) => Typed { expr: Expr::Const(value), ty },
-                Err(_) => self.misused(ast, name),
-            },
-            expr => Typed { expr: Expr::Unary(function, expr.into()), ty },
-        })
+        if let Expr::Const(constant) = &expr {
+            match convert(&function, constant) {
+                Ok(value) => return Some(Typed { expr: Expr::Const(value), ty }),
+                // It then fails when it is evaluated, which denies only the calls that reach it.
+                Err(_) if self.report.is_stored() => {}
+                Err(_) => return Some(self.misused(ast, name)),
+            }
+        }
+        Some(Typed { expr: Expr::Unary(function, expr.into()), ty })
     }
 
     fn on_texts(&mut self, function: Binary, text: &IdedExpr, part: &IdedExpr) -> Typed {
@@ -139,12 +141,16 @@ impl Checker<'_> {
             ("under", Type::Text(Text::Path)) => {
                 resolve_path(pattern, None).map(Unary::Under).map_err(|why| format!("the folder {why}"))
             }
-            ("glob", Type::Text(Text::Path)) if pattern.starts_with('/') || pattern.starts_with("**") => {
-                self.scope.patterns.glob(pattern).map(Unary::Glob)
-            }
             ("glob", Type::Text(Text::Path)) => {
-                let suggestion = format!("write {}", quoted(&format!("**/{pattern}")));
-                return self.fail(pattern_ast, "this never matches, as paths are absolute", suggestion);
+                if !pattern.starts_with('/') && !pattern.starts_with("**") {
+                    let suggestion = format!("write {}", quoted(&format!("**/{pattern}")));
+                    self.report.mistake(
+                        self.span(pattern_ast),
+                        "this never matches, as paths are absolute",
+                        suggestion,
+                    );
+                }
+                self.scope.patterns.glob(pattern).map(Unary::Glob)
             }
             ("matches", _) => return self.misused(ast, name),
             (_, other) => {

@@ -289,6 +289,7 @@ impl Checker<'_> {
     /// Refuses the literals in `other` that no value of `ty` can equal.
     pub fn could_equal(&self, ty: &Type, other: &IdedExpr) {
         match (ty, &other.expr) {
+            _ if self.report.is_stored() => {}
             (Type::List(item), _) => self.could_equal(item, other),
             (_, Ast::List(list)) => list.elements.iter().for_each(|element| self.could_equal(ty, element)),
             (Type::Text(kind), Ast::Literal(LiteralValue::String(text))) => match (kind, text.inner()) {

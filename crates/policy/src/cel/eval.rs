@@ -10,7 +10,7 @@ use rust_decimal::Decimal;
 
 use super::expr::{Binary, Comparison, Expr, Loop, Unary};
 use super::{Entries, Program, Read, Root, Value};
-use crate::fields::parse_timestamp;
+use crate::fields::{Reading, parse_timestamp};
 use crate::inputs::Inputs;
 use crate::steps::{BYTES_PER_STEP, Steps};
 
@@ -21,8 +21,8 @@ pub enum Fault {
     Missing(Arc<str>),
     /// The call has the value of this name, but its action does not declare it.
     Undeclared(Arc<str>),
-    /// The call is a past one, and its record lacks a value.
-    Withheld,
+    /// The call is a past one, and its record lacks the value of this name.
+    Withheld(Arc<str>),
     Failed(&'static str),
     /// With the limit.
     OutOfSteps(u64),
@@ -32,6 +32,7 @@ pub enum Fault {
 
 pub struct Evaluator<'a> {
     inputs: &'a Inputs,
+    reading: Reading,
     now: Timestamp,
     totals: &'a dyn Fn(usize) -> Result<Decimal, Fault>,
     locals: Vec<Value>,
@@ -47,7 +48,7 @@ impl<'a> Evaluator<'a> {
         totals: &'a dyn Fn(usize) -> Result<Decimal, Fault>,
         steps: Steps,
     ) -> Self {
-        Self { inputs, now, totals, locals: Vec::new(), steps }
+        Self { inputs, reading: Reading::AsWritten, now, totals, locals: Vec::new(), steps }
     }
 
     /// For the stages that come before any total is known.
@@ -55,24 +56,41 @@ impl<'a> Evaluator<'a> {
         Self::new(inputs, now, &|_| Err(Fault::WrongType), steps)
     }
 
-    /// An absent condition holds.
-    pub fn holds(&mut self, condition: Option<&'a Program>) -> Result<bool, Fault> {
-        self.locals.clear();
-        condition.map_or(Ok(true), |condition| self.test(&condition.expr))
+    /// Whether the condition holds, however a server reads the call's URLs. An absent condition holds.
+    pub fn holds_in_every_reading(&mut self, condition: Option<&'a Program>) -> Result<bool, Fault> {
+        let as_written = self.holds(condition, Reading::AsWritten)?;
+        Ok(as_written && (self.inputs.lenient.is_none() || self.holds(condition, Reading::Lenient)?))
     }
 
-    /// The steps include those of copying the result.
+    /// Whether the condition holds in some way that a server reads the call's URLs. An absent condition holds.
+    pub fn holds_in_any_reading(&mut self, condition: Option<&'a Program>) -> Result<bool, Fault> {
+        let as_written = self.holds(condition, Reading::AsWritten)?;
+        Ok(as_written || self.inputs.lenient.is_some() && self.holds(condition, Reading::Lenient)?)
+    }
+
+    fn holds(&mut self, condition: Option<&'a Program>, reading: Reading) -> Result<bool, Fault> {
+        self.locals.clear();
+        self.reading = reading;
+        let holds = condition.map_or(Ok(true), |condition| self.test(&condition.expr));
+        self.reading = Reading::AsWritten;
+        holds
+    }
+
+    /// The value of a meter's `per` or `add`. Two spellings of one URL give the same. The steps include those of
+    /// copying the result.
     pub fn run(&mut self, program: &'a Program) -> Evaluated<'a> {
         self.locals.clear();
-        self.eval(&program.expr).and_then(|value| self.steps.spend(weight(&value)).map(|()| value))
+        self.reading = Reading::Lenient;
+        let value = self.eval(&program.expr)?;
+        self.steps.spend(weight(&value)).map(|()| value)
     }
 
     /// `None` if the call lacks it.
     pub fn look_up(&self, read: &Read) -> Result<Option<Cow<'a, Value>>, Fault> {
-        let root = if read.root == Root::Now {
-            Some(Cow::Owned(Value::Timestamp(self.now)))
-        } else {
-            self.inputs.get(read.root)
+        let root = match read.root {
+            Root::Now => Some(Cow::Owned(Value::Timestamp(self.now))),
+            Root::Resource if self.inputs.lacks_resource => return Err(Fault::Withheld(read.name.clone())),
+            root => self.inputs.get(root, self.reading),
         };
         let Some(Cow::Borrowed(mut value)) = root else { return Ok(root) };
         for step in &read.steps {
@@ -80,7 +98,7 @@ impl<'a> Evaluator<'a> {
             match found(entries, step) {
                 None => return Ok(None),
                 Some(Value::Undeclared) => return Err(Fault::Undeclared(read.name.clone())),
-                Some(Value::Withheld) => return Err(Fault::Withheld),
+                Some(Value::Withheld) => return Err(Fault::Withheld(read.name.clone())),
                 Some(inner) => value = inner,
             }
         }
@@ -267,7 +285,10 @@ pub(super) fn convert(function: &Unary, value: &Value) -> Result<Value, Fault> {
         (Unary::Uppercase, Value::Text(text)) => text.to_ascii_uppercase().as_str().into(),
         (Unary::Trim, Value::Text(text)) => text.trim().into(),
         (Unary::Int, Value::Number(number)) => Value::Number(number.trunc()),
-        (Unary::Int, Value::Text(text)) => Value::Number(number(text)?.trunc()),
+        (Unary::Int, Value::Text(text)) => {
+            let whole = text.parse().ok().and_then(|whole| Decimal::try_from_i128_with_scale(whole, 0).ok());
+            Value::Number(whole.ok_or(Fault::Failed("the text is not a whole number"))?)
+        }
         (Unary::Int, Value::Timestamp(time)) => Value::Number(time.as_second().into()),
         (Unary::Double, Value::Number(_)) => value.clone(),
         (Unary::Double, Value::Text(text)) => Value::Number(number(text)?),
@@ -314,7 +335,7 @@ fn found<'v>(entries: &'v Entries, key: &str) -> Option<&'v Value> {
 fn entry<'v>(entries: &'v Entries, key: &Arc<str>) -> Result<Option<&'v Value>, Fault> {
     match found(entries, key) {
         Some(Value::Undeclared) => Err(Fault::Undeclared(key.clone())),
-        Some(Value::Withheld) => Err(Fault::Withheld),
+        Some(Value::Withheld) => Err(Fault::Withheld(key.clone())),
         found => Ok(found),
     }
 }
@@ -328,7 +349,7 @@ impl std::fmt::Display for Fault {
         match self {
             Self::Missing(name) => write!(f, "the call lacks `{name}`"),
             Self::Undeclared(name) => write!(f, "`{name}` was sent, but is not declared for this action"),
-            Self::Withheld => f.write_str("the record lacks a value that is needed"),
+            Self::Withheld(name) => write!(f, "the record lacks `{name}`"),
             Self::Failed(why) => f.write_str(why),
             Self::OutOfSteps(limit) => write!(f, "the decision passed its limit of {limit} evaluation steps"),
             Self::WrongType => f.write_str("a value has the wrong type"),

@@ -8,6 +8,7 @@ mod expr;
 mod names;
 mod parse;
 mod patterns;
+mod re2;
 mod regex;
 mod types;
 mod value;

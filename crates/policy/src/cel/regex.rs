@@ -12,7 +12,6 @@ use regex_syntax::hir::{Hir, HirKind};
 use super::Fault;
 use crate::steps::Steps;
 
-const LONGEST: usize = 64 * 1024;
 /// Of one compiled form.
 pub const LARGEST: usize = 4 << 20;
 
@@ -31,10 +30,8 @@ pub struct Regex {
 }
 
 impl Regex {
+    /// `source` is in the syntax of Rust's engine.
     pub fn new(source: &str) -> Result<Self, String> {
-        if source.len() > LONGEST {
-            return Err(format!("a regular expression has at most {LONGEST} bytes"));
-        }
         let hir = syntax::parse_with(source, &over_bytes()).map_err(|error| {
             let error = error.to_string();
             format!(

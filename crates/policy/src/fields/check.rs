@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use assent_protocol::{Json, Number, Object, cut, fold, names_a_credential, printable};
+use assent_protocol::secrets::names_a_credential;
+use assent_protocol::{Json, Number, Object, cut, fold, printable};
 use rust_decimal::Decimal;
 
-use super::{Field, Kind, Shape, emails, formats};
+use super::{Field, Kind, Reading, Shape, emails, formats};
 use crate::cel::{Entries, Value};
 use crate::steps::{BYTES_PER_STEP, Steps};
 
@@ -14,12 +15,23 @@ const MOST_MISSING: usize = 100;
 /// A double holds no more, so longer fractions mean one thing to a tool with doubles and another to one with decimals.
 const MOST_DIGITS: usize = 17;
 
+/// What the record of a past call does not have. A live call has everything.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Withheld<'w> {
+    /// As the record names them.
+    pub names: &'w [String],
+    /// The facts that were declared when the call was made. Any other may have been sent, and dropped.
+    pub declared_facts: &'w [&'w Shape],
+}
+
 #[derive(Debug)]
 pub struct Faults<'w> {
-    /// Of a past call: what its record does not have, named as there.
-    withheld: &'w [String],
-    /// Whether one of those would have to be seen to know that it passes.
-    pub is_unsure: bool,
+    withheld: Withheld<'w>,
+    /// The withheld values that would have to be seen to know that they pass.
+    pub unsure: Vec<String>,
+    pub reading: Reading,
+    /// Whether a URL was met whose path servers read in two ways.
+    pub has_ambiguous_url: bool,
     pub missing: Vec<String>,
     /// The first value that is wrong.
     pub invalid: Option<String>,
@@ -42,8 +54,16 @@ enum Step<'a> {
 }
 
 impl<'w> Faults<'w> {
-    pub fn new(withheld: &'w [String], steps: Steps) -> Self {
-        Self { withheld, is_unsure: false, missing: Vec::new(), invalid: None, steps }
+    pub fn new(withheld: Withheld<'w>, steps: Steps) -> Self {
+        Self {
+            withheld,
+            unsure: Vec::new(),
+            reading: Reading::AsWritten,
+            has_ambiguous_url: false,
+            missing: Vec::new(),
+            invalid: None,
+            steps,
+        }
     }
 
     /// Checks `values` against all the shapes, and returns their parsed form. What is at fault is left out.
@@ -66,7 +86,10 @@ impl<'w> Faults<'w> {
             match values.get(name).filter(|value| **value != Json::Null) {
                 value if self.lacks(&at, value) => {
                     let is_plain = matches!(field.kind, Kind::Any | Kind::String { pattern: None, max_length: None });
-                    self.is_unsure |= if value.is_some() { !is_plain } else { !field.optional };
+                    let is_unsure = if value.is_some() { !is_plain } else { !field.optional };
+                    if is_unsure && self.unsure.len() < MOST_MISSING {
+                        self.unsure.push(at.to_string());
+                    }
                     parsed.insert(name.clone(), Value::Withheld);
                 }
                 Some(value) => parsed.extend(self.value(&at, field, value).map(|value| (name.clone(), value))),
@@ -110,9 +133,16 @@ impl<'w> Faults<'w> {
                 };
                 Ok(Value::Map(present.map(entry).collect::<Option<Entries>>()?.into()))
             }
+            (Kind::Url, Json::String(text)) => self.url(text),
             _ => scalar(field, value, &mut self.steps),
         };
         parsed.map_err(|why| self.refuse(at, &why)).ok()
+    }
+
+    fn url(&mut self, text: &str) -> Result<Value, String> {
+        let url = formats::parse_url(text, self.reading)?;
+        self.has_ambiguous_url |= url.is_ambiguous;
+        Ok(url.value)
     }
 
     /// An absent fact may be one that was dropped as undeclared.
@@ -123,9 +153,12 @@ impl<'w> Faults<'w> {
             }
             _ => false,
         };
-        self.withheld
-            .iter()
-            .any(|one| is_named(one) || one == "facts" && value.is_none() && at.to_string().starts_with("facts."))
+        let may_have_been_dropped = || {
+            value.is_none()
+                && at.to_string().starts_with("facts.")
+                && at.field_in(self.withheld.declared_facts).is_none()
+        };
+        self.withheld.names.iter().any(|one| is_named(one) || one == "facts" && may_have_been_dropped())
     }
 
     fn refuse(&mut self, at: &At, why: &str) {
@@ -176,7 +209,7 @@ fn scalar(field: &Field, value: &Json, steps: &mut Steps) -> Result<Value, Strin
             formats::parse_timestamp(text).map(Value::Timestamp).ok_or_else(|| form.into())
         }
         (Kind::Emails, _) => Ok(emails::parse(value, field.optional)?),
-        (Kind::Url, Json::String(text)) => Ok(formats::parse_url(text)?),
+
         (Kind::Path { base }, Json::String(text)) => Ok(formats::resolve_path(text, base.as_deref())?.as_str().into()),
         (Kind::Boolean, other) => Err(format!("must be true or false, not {}", other.kind())),
         (Kind::List(_), other) => Err(format!("must be a list, not {}", other.kind())),
@@ -207,6 +240,22 @@ pub fn exact(value: &Json, integer: bool) -> Result<Decimal, String> {
 impl<'a> At<'a> {
     fn child(&'a self, step: Step<'a>) -> Self {
         Self { parent: Some(self), step, secret: self.secret }
+    }
+
+    /// The declaration that `shapes`, those of the root, have for this place.
+    fn field_in<'s>(&self, shapes: &[&'s Shape]) -> Option<&'s Field> {
+        let named = |shape: &'s Shape| if let Step::Name(name) = self.step { shape.fields.get(name) } else { None };
+        let parent = self.parent?;
+        if parent.parent.is_none() {
+            return shapes.iter().copied().find_map(named);
+        }
+        let outer = parent.field_in(shapes)?;
+        match &outer.kind {
+            Kind::Object(shape) => named(shape),
+            Kind::List(item) | Kind::Map(item) => Some(item),
+            Kind::Any => Some(outer),
+            _ => None,
+        }
     }
 
     fn entering(&self, field: &Field) -> Self {

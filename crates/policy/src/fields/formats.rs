@@ -6,6 +6,22 @@ use url::{Host, Url};
 
 use crate::cel::Value;
 
+/// How the path of a URL is read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reading {
+    /// As RFC 3986 compares paths.
+    AsWritten,
+    /// As many servers route them, so that `//admin`, `/%2Fadmin` and `/admin;x` all are `/admin`.
+    Lenient,
+}
+
+/// A URL, as a condition sees it.
+pub struct ParsedUrl {
+    pub value: Value,
+    /// Whether its two readings differ.
+    pub is_ambiguous: bool,
+}
+
 /// RFC 3339 alone: the library also takes ISO 8601's other forms, and a zone in brackets.
 pub fn parse_timestamp(text: &str) -> Option<Timestamp> {
     let fits = |text: &str, form: &str| {
@@ -55,7 +71,7 @@ pub fn resolve_path(text: &str, base: Option<&str>) -> Result<String, &'static s
 }
 
 /// Parses by the WHATWG standard, and accepts the result only if splitting by RFC 3986 gives the same.
-pub fn parse_url(text: &str) -> Result<Value, &'static str> {
+pub fn parse_url(text: &str, reading: Reading) -> Result<ParsedUrl, &'static str> {
     const NOT_ABSOLUTE: &str = "must be an absolute URL with a host";
     if text.contains(|c: char| c == '\\' || c.is_whitespace() || c.is_control()) {
         return Err("has a backslash, white space or a control character, which URL parsers treat differently");
@@ -80,23 +96,38 @@ pub fn parse_url(text: &str) -> Result<Value, &'static str> {
     if decoded.split(['/', '\\']).any(|segment| matches!(segment.split(';').next(), Some("." | ".."))) {
         return Err("has `.` or `..` in its path, which only some clients resolve");
     }
-    let path = normalise(url.path());
-    Ok(Value::record([
+    let as_written = normalise(url.path(), b"-._~");
+    let lenient = routed(&normalise(url.path(), b"-._~!$&'()*+,;=:@/\\"));
+    let path = if reading == Reading::Lenient { &lenient } else { &as_written };
+    let value = Value::record([
         ("scheme", url.scheme().into()),
         ("host", host.trim_end_matches('.').into()),
         ("port", usize::from(url.port_or_known_default().unwrap_or(0)).into()),
-        ("path", if path.is_empty() { "/" } else { &path }.into()),
-    ]))
+        ("path", if path.is_empty() { "/" } else { path }.into()),
+    ]);
+    Ok(ParsedUrl { value, is_ambiguous: as_written != lenient })
 }
 
-/// As RFC 3986 compares paths: escapes of unreserved characters are undone, and the others are in upper case.
-fn normalise(path: &str) -> String {
+/// The path without its empty segments, and without the parameters that follow a `;` in a segment.
+fn routed(path: &str) -> String {
+    let mut routed = String::with_capacity(path.len());
+    for segment in path.split(['/', '\\']).skip(1) {
+        if !routed.ends_with('/') {
+            routed.push('/');
+        }
+        routed.push_str(segment.split(';').next().unwrap_or_default());
+    }
+    routed
+}
+
+/// Undoes the escapes of letters, digits and `symbols`, and puts the other escapes in upper case.
+fn normalise(path: &str, symbols: &[u8]) -> String {
     let mut parts = path.split('%');
     let mut normal = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         let (digits, rest) = part.split_at_checked(2).unwrap_or((part, ""));
         match *percent_decode(format!("%{digits}").as_bytes()).collect::<Vec<_>>() {
-            [byte] if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => normal.push(byte.into()),
+            [byte] if byte.is_ascii_alphanumeric() || symbols.contains(&byte) => normal.push(byte.into()),
             [_] => normal.extend(["%", &digits.to_ascii_uppercase()]),
             _ => normal.extend(["%", digits]),
         }

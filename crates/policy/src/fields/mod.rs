@@ -4,17 +4,17 @@ mod check;
 mod emails;
 mod formats;
 mod secrets;
-mod urls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use assent_protocol::{Json, Object, fold, names_a_credential};
+use assent_protocol::secrets::names_a_credential;
+use assent_protocol::{Json, Object, fold};
 use rust_decimal::Decimal;
 
-pub use check::{Faults, exact};
-pub use formats::{parse_timestamp, resolve_path};
-pub use secrets::{MASK, masks};
+pub use check::{Faults, Withheld, exact};
+pub use formats::{Reading, parse_timestamp, resolve_path};
+pub use secrets::masks;
 
 use crate::cel::{Member, Members, Regex, Text, Type};
 

@@ -1,29 +1,46 @@
 //! Finding secrets. This also runs on calls that are refused, so it cannot assume that values have their declared form.
 
-use assent_protocol::{Json, Object, fold, names_a_credential};
+use assent_protocol::secrets::{Detector, MASK, names_a_credential, replace_entries, replace_items};
+use assent_protocol::{Json, Object, fold};
 
-use super::{Field, Kind, Shape, urls};
-
-pub const MASK: &str = "[secret]";
+use super::{Field, Kind, Shape};
 
 /// For each of `values` that holds a secret: the same value with its secrets masked.
 pub fn masks(shapes: &[&Shape], values: &Object) -> Object {
-    let marked: Vec<_> = shapes.iter().filter(|shape| shape.mark.is_some()).collect();
-    // An argument that is refused as undeclared may be a secret one, misspelt.
-    let strays_are_secret =
-        shapes.iter().any(|shape| shape.closed) && marked.iter().any(|shape| shape.mark == Some(true));
-    let mask = |(name, value): (&String, &Json)| {
-        if strays_are_secret && shapes.iter().all(|shape| !shape.fields.contains_key(name.as_str())) {
-            return Some((name.clone(), MASK.into()));
-        }
-        let fields: Vec<_> = marked.iter().flat_map(|shape| shape.like(&fold(name))).collect();
-        Some((name.clone(), masked(known_as(values, name), &fields, value)?))
-    };
-    values.iter().filter_map(mask).collect()
+    let detector = Detector::new(values);
+    let marks = Marks::of(shapes);
+    values.keys().filter_map(|name| Some((name.clone(), marks.mask(&detector, values, name)?))).collect()
 }
 
-/// `None` if there is nothing to mask.
-fn masked(name: &str, fields: &[&Field], value: &Json) -> Option<Json> {
+/// What the declarations of one object say about its secrets.
+struct Marks<'a> {
+    shapes: &'a [&'a Shape],
+    /// An argument that is refused as undeclared may be a secret one, misspelt.
+    strays_are_secret: bool,
+}
+
+impl<'a> Marks<'a> {
+    fn of(shapes: &'a [&'a Shape]) -> Self {
+        let has_secrets = shapes.iter().any(|shape| shape.mark == Some(true));
+        Self { shapes, strays_are_secret: has_secrets && shapes.iter().any(|shape| shape.closed) }
+    }
+
+    /// The entry `name` of `object` with its secrets masked. Where the policy says nothing, the detector decides.
+    fn mask(&self, detector: &Detector, object: &Object, name: &str) -> Option<Json> {
+        if self.strays_are_secret && self.shapes.iter().all(|shape| !shape.fields.contains_key(name)) {
+            return Some(MASK.into());
+        }
+        let marked = self.shapes.iter().filter(|shape| shape.mark.is_some());
+        let fields: Vec<_> = marked.flat_map(|shape| shape.like(&fold(name))).collect();
+        match fields.iter().any(|field| field.mark().is_some()) {
+            true => masked(detector, name, &fields, object.get(name)?),
+            false => detector.mask_entry(object, name),
+        }
+    }
+}
+
+/// For a value whose `fields` have a `secret:`, at some depth. `None` if there is nothing to mask.
+fn masked(detector: &Detector, name: &str, fields: &[&Field], value: &Json) -> Option<Json> {
     let said = fields.iter().filter_map(|field| field.secret).max();
     let is_misshapen = |field: &&Field| {
         !matches!(
@@ -34,39 +51,22 @@ fn masked(name: &str, fields: &[&Field], value: &Json) -> Option<Json> {
     if said.unwrap_or_else(|| names_a_credential(name)) || fields.iter().any(is_misshapen) {
         return (*value != Json::Null).then(|| MASK.into());
     }
-    let items: Vec<_> = fields.iter().filter_map(|field| field.kind.item()).collect();
+    let items: Vec<_> =
+        fields.iter().filter_map(|field| field.kind.item()).filter(|item| item.mark().is_some()).collect();
     match value {
-        Json::Array(values) => {
-            let mask = |(index, value)| Some((index, masked("", &items, value)?));
-            let mut changed = values.iter().enumerate().filter_map(mask).peekable();
-            changed.peek()?;
-            let item = |(index, value): (usize, &Json)| {
-                changed.next_if(|(at, _)| *at == index).map_or_else(|| value.clone(), |(_, masked)| masked)
-            };
-            Some(Json::Array(values.iter().enumerate().map(item).collect()))
+        Json::Array(_) if items.is_empty() => detector.mask("", value),
+        Json::Array(values) => replace_items(values, |_, value| masked(detector, "", &items, value)),
+        Json::Object(object) if !items.is_empty() => {
+            replace_entries(object, |key, value| masked(detector, key, &items, value))
         }
         Json::Object(object) => {
             let shapes: Vec<_> = fields.iter().filter_map(|field| field.kind.shape()).collect();
-            let changed: Object = match shapes.is_empty() {
-                true => object
-                    .iter()
-                    .filter_map(|(key, value)| Some((key.clone(), masked(known_as(object, key), &items, value)?)))
-                    .collect(),
-                false => masks(&shapes, object),
-            };
-            let shown = |(key, value): (&String, _)| (key.clone(), changed.get(key).unwrap_or(value).clone());
-            (!changed.is_empty()).then(|| Json::Object(object.iter().map(shown).collect()))
+            let marks = Marks::of(&shapes);
+            replace_entries(object, |key, _| marks.mask(detector, object, key))
         }
-        Json::String(text) if said.is_none() => urls::masked(text).map(Json::String),
+        _ if said.is_none() => detector.mask(name, value),
         _ => None,
     }
-}
-
-/// The text in a pair such as a header's goes by the `name` beside it.
-fn known_as<'a>(object: &'a Object, key: &'a str) -> &'a str {
-    let is_value = matches!(key, "value" | "Value") && matches!(object.get(key), Some(Json::String(_)));
-    let names = ["name", "key", "Name", "Key"].into_iter().filter(|_| is_value);
-    names.filter_map(|name| object.get(name)?.as_str()).find(|name| names_a_credential(name)).unwrap_or(key)
 }
 
 impl Field {

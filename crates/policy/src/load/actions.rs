@@ -21,6 +21,7 @@ impl<'a> Loader<'a> {
             let declaration = Declaration {
                 pattern: pattern.into(),
                 order,
+                fingerprint: node.fingerprint(),
                 params: self.shape(keys.get("params"), closed),
                 facts: self.shape(keys.get("facts"), false),
                 risk: keys.get("risk").and_then(|risk| self.mapping(risk)),

@@ -51,7 +51,7 @@ impl<'a> Loader<'a> {
     pub(super) fn systems(&mut self, top: &Keys<'a>) {
         for (name, key, node) in top.entries("systems") {
             if name.contains(['.', '*']) {
-                self.report.error(
+                self.report.mistake(
                     key.span.clone(),
                     "a system is an action's name up to the first dot",
                     "remove the dot or star",
@@ -62,7 +62,7 @@ impl<'a> Loader<'a> {
             if let (Some(text), Some(node)) = (environment, keys.get("environment"))
                 && is_almost_production(text)
             {
-                self.report.error(
+                self.report.mistake(
                     node.span.clone(),
                     format!("{} would not count as production", quoted(text)),
                     "did you mean `production`?",

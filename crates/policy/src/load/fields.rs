@@ -62,7 +62,7 @@ impl Loader<'_> {
                 if let (Some(min), Some(max), Some(at)) = (min, max, keys.get("max"))
                     && min > max
                 {
-                    self.report.error(at.span.clone(), "`max` is below `min`, so no value fits", "swap them");
+                    self.report.mistake(at.span.clone(), "`max` is below `min`, so no value fits", "swap them");
                 }
                 Kind::Number { integer: name == "integer", min, max }
             }
@@ -82,7 +82,7 @@ impl Loader<'_> {
                 let item = item();
                 if let Some(of) = keys.get("of").filter(|_| item.optional) {
                     let fix = "remove `optional`, or write `of: any` to let nulls through";
-                    self.report.error(of.span.clone(), "a list's items cannot be optional", fix);
+                    self.report.mistake(of.span.clone(), "a list's items cannot be optional", fix);
                 }
                 Kind::List(item)
             }
@@ -95,15 +95,8 @@ impl Loader<'_> {
         })
     }
 
-    /// A pattern with no anchor of its own has to match the whole value. An anchor holds for all its alternatives.
     fn pattern(&self, node: &Node) -> Option<Arc<Regex>> {
-        let pattern = node.text(self.report)?;
-        let anchored = match (pattern.starts_with('^'), pattern.ends_with('$') && !pattern.ends_with("\\$")) {
-            (true, false) => format!("^(?:{pattern})"),
-            (false, true) => format!("(?:{pattern})$"),
-            _ => format!("^(?:{pattern})$"),
-        };
-        let regex = self.patterns.regex(pattern).and_then(|_| self.patterns.regex(&anchored));
+        let regex = self.patterns.anchored(node.text(self.report)?);
         regex
             .map_err(|why| self.report.error(node.span.clone(), why, "correct it; single quotes keep backslashes"))
             .ok()

@@ -5,7 +5,7 @@ use rust_decimal::Decimal;
 
 use super::{Loader, keys};
 use crate::cel::{Program, Scope, Type, compile};
-use crate::meter::Meter;
+use crate::meter::{Meter, Release};
 
 impl<'a> Loader<'a> {
     pub(super) fn meter(&mut self, node: &'a Node, in_pack: bool, ids: &mut HashSet<&'a str>) {
@@ -21,10 +21,11 @@ impl<'a> Loader<'a> {
         if keys.get("max").is_none() {
             keys.forbid("effect", "has no effect without `max`");
         }
-        let releases = [("never", false), ("on_error", true)];
+        let releases = [("not_run", Release::NotRun), ("on_error", Release::OnError), ("never", Release::Never)];
         let meter = Meter {
             id: id.map_or("", |(id, _)| id).into(),
             series: "".into(),
+            fingerprint: node.fingerprint(),
             at: id.filter(|_| !in_pack).map(|(_, node)| node.span.start),
             when: keys.get("when").and_then(|when| compile(when, &[Type::Bool], scope, report)),
             add: keys.get("add").and_then(|add| self.amount(add, scope)),
@@ -44,10 +45,7 @@ impl<'a> Loader<'a> {
             escalates,
             reason: keys.text("reason").map(|reason| reason.trim().into()),
             approvers: self.approvers(&keys, escalates),
-            releases_on_error: keys
-                .get("release")
-                .and_then(|release| release.choice(report, "release", &releases))
-                .unwrap_or(false),
+            release: keys.get("release").and_then(|node| node.choice(report, "release", &releases)).unwrap_or_default(),
         };
         let place = self.policy.meters.len();
         self.policy.meters.push(meter.with_series());
@@ -56,13 +54,11 @@ impl<'a> Loader<'a> {
 
     fn amount(&self, node: &Node, scope: Scope) -> Option<Program> {
         let amount = compile(node, &[Type::Number], scope, self.report)?;
-        match amount.reads.iter().find(|read| read.secret) {
-            Some(read) => {
-                let message = format!("`{}` is secret, and what a meter adds is recorded", read.name);
-                self.report.fail(node.span.clone(), message, "mark the field `secret: false`, or count something else")
-            }
-            None => Some(amount),
+        if let Some(read) = amount.reads.iter().find(|read| read.secret) {
+            let message = format!("`{}` is secret, and what a meter adds is recorded", read.name);
+            self.report.mistake(node.span.clone(), message, "mark the field `secret: false`, or count something else");
         }
+        Some(amount)
     }
 
     fn per(&self, node: &Node, scope: Scope) -> Vec<Program> {

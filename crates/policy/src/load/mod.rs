@@ -33,8 +33,16 @@ const STACK: usize = 64 << 20;
 type Loaded = Result<(Policy, Vec<Diagnostic>), Vec<Diagnostic>>;
 
 pub fn load(source: &str, limits: &Limits) -> Loaded {
+    on_a_large_stack(source, || read(Report::new(source), limits))
+}
+
+pub fn load_stored(source: &str) -> Loaded {
+    on_a_large_stack(source, || read(Report::for_stored(source), &Limits::STORED))
+}
+
+fn on_a_large_stack(source: &str, read: impl FnOnce() -> Loaded + Send) -> Loaded {
     let loaded = std::thread::scope(|scope| {
-        std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || read(source, limits)).ok()?.join().ok()
+        std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, read).ok()?.join().ok()
     });
     loaded.unwrap_or_else(|| {
         let report = Report::new(source);
@@ -43,8 +51,7 @@ pub fn load(source: &str, limits: &Limits) -> Loaded {
     })
 }
 
-fn read(source: &str, limits: &Limits) -> Loaded {
-    let report = Report::new(source);
+fn read(report: Report, limits: &Limits) -> Loaded {
     let pack = parse(&Report::new(PACK), &Limits::DEFAULT);
     let policy = parse(&report, limits).zip(pack).map(|(root, pack)| Loader::new(&report, limits).policy(&root, &pack));
     match policy.filter(|_| report.error_count() == 0) {
@@ -73,7 +80,7 @@ impl<'a> Loader<'a> {
             report,
             limits,
             effort: Effort::for_errors(limits),
-            patterns: Patterns::default(),
+            patterns: Patterns::new(report.is_stored()),
             policy: Policy::default(),
             scopes: scopes::Scopes::default(),
             meter_ids: Vec::new(),
@@ -93,6 +100,8 @@ impl<'a> Loader<'a> {
             top.get("fallback").and_then(|node| node.choice(report, "fallback", &fallbacks)).unwrap_or_default();
         let protected = top.get("protected").filter(|node| !node.is_null()).map(|node| node.names(report));
         protected.into_iter().flatten().for_each(|(glob, _)| _ = self.policy.protected.entry(&fold(glob)));
+        let shared = keys::POLICY.iter().filter(|key| !matches!(**key, "actions" | "rules" | "meters"));
+        self.policy.shared_parts = shared.map(|key| top.get(key).map(Node::fingerprint)).collect();
         self.roles(&top);
         self.systems(&top);
         self.goals(&top);
@@ -125,6 +134,9 @@ impl<'a> Loader<'a> {
         self.policy.own_rules = self.policy.rules.len();
         pack_rules.iter().for_each(|rule| self.rule(rule, true, &mut HashSet::new()));
 
+        if report.is_stored() {
+            return self.policy;
+        }
         // What is found in a policy with errors would mostly be echoes of them.
         if report.error_count() == 0 {
             self.check_spelling(&top);
@@ -156,20 +168,20 @@ impl<'a> Loader<'a> {
             }
             _ => return,
         };
-        self.report.error(node.span.clone(), message, suggestion);
+        self.report.mistake(node.span.clone(), message, suggestion);
     }
 
     fn id(&self, keys: &Keys<'a>, taken: &mut HashSet<&'a str>) -> Option<(&'a str, &'a Node)> {
         let node = keys.require("id")?;
         let id = node.text(self.report)?;
         if id.len() > LONGEST_ID || id != assent_protocol::printable(id) || id.trim_matches('.').is_empty() {
-            self.report.error(
+            self.report.mistake(
                 node.span.clone(),
                 format!("an id is up to {LONGEST_ID} bytes of visible text"),
                 "choose another",
             );
         } else if !taken.insert(id) {
-            self.report.error(
+            self.report.mistake(
                 node.span.clone(),
                 format!("the id {} is used twice", quoted(id)),
                 "give each its own id",

@@ -2,7 +2,7 @@ use assent_document::Node;
 use assent_protocol::{Json, quoted};
 
 use super::{Loader, keys};
-use crate::fields::{Faults, Field, Kind, Shape};
+use crate::fields::{Faults, Field, Kind, Shape, Withheld};
 use crate::rewrite::{Change, Rewrite, mask};
 use crate::steps::Steps;
 
@@ -43,7 +43,7 @@ impl<'a> Loader<'a> {
 
         let (mut path, fields) = self.find(name, target, shapes)?;
         for field in fields {
-            let mut faults = Faults::new(&[], Steps::new(self.limits.steps));
+            let mut faults = Faults::new(Withheld::default(), Steps::new(self.limits.steps));
             result.iter().for_each(|result| faults.check_one(name, field, result));
             self.effort.spend(faults.steps.spent() as usize).then_some(())?;
             let (message, suggestion) = match (&change, faults.invalid.or(faults.missing.pop())) {

@@ -28,6 +28,7 @@ impl<'a> Loader<'a> {
             None => None,
         };
         let rule = Rule {
+            fingerprint: node.fingerprint(),
             id: id.map_or("", |(id, _)| id).into(),
             effect: effect.unwrap_or(Verdict::Deny),
             roles: self.role_ids(keys.get("roles")),

@@ -51,7 +51,7 @@ impl Suite {
                     let setting = Setting::enforcing(agent.clone());
                     for round in 1..=*repeat {
                         let prepared = policy.prepare(call.clone(), &setting, now);
-                        let explanation = sandbox.explain(&prepared, now);
+                        let explanation = sandbox.explain(&prepared);
                         matched.extend(
                             explanation
                                 .rules
@@ -59,7 +59,7 @@ impl Suite {
                                 .filter(|rule| rule.result == RuleResult::Matched)
                                 .map(|rule| rule.id.clone()),
                         );
-                        let (decision, charged) = sandbox.resolve(&prepared, now);
+                        let (decision, charged) = sandbox.resolve(&prepared);
                         if let Some(difference) = expect.difference(&decision) {
                             let which = if *repeat > 1 { format!("call {round} of {repeat}: ") } else { String::new() };
                             return failure(&format!("{which}{difference}"), Some(explanation));

@@ -102,7 +102,7 @@ fn observe_mode_lets_through_all_but_a_pause_and_an_agents_bounds() {
 
 #[test]
 fn an_explanation_shows_what_each_rule_read() {
-    let explanation = Sandbox::default().explain(&prepare(&load(MAIL), "t", r#"{"n": 20}"#), NOW);
+    let explanation = Sandbox::default().explain(&prepare(&load(MAIL), "t", r#"{"n": 20}"#));
     let shown: Vec<_> =
         explanation.rules.into_iter().map(|rule| (rule.result, Json::Object(rule.values).to_string())).collect();
     let expected = [

@@ -207,7 +207,7 @@ fn a_secret_is_masked_whatever_is_wrong_with_the_call() {
         ("other", r#"{"password": {"4321": 4321}}"#),
     ] {
         let prepared = prepare(&policy, action, params);
-        let explanation = serde_json::to_string(&Sandbox::default().explain(&prepared, NOW)).unwrap();
+        let explanation = serde_json::to_string(&Sandbox::default().explain(&prepared)).unwrap();
         let shown = Json::Object(prepared.parameters().to_object()).to_string();
         assert!(!shown.contains("4321") && !explanation.contains("4321"), "{shown} {explanation}");
     }

@@ -45,7 +45,7 @@ fn prepare(policy: &Arc<Policy>, action: &str, params: &str) -> Prepared {
 }
 
 fn decision(prepared: &Prepared) -> Decision {
-    Sandbox::default().resolve(prepared, NOW).0
+    Sandbox::default().resolve(prepared).0
 }
 
 fn code(policy: &Arc<Policy>, action: &str, params: &str) -> Code {

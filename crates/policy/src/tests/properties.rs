@@ -34,7 +34,7 @@ fn judge(rules: &[String], fallback: &str, action: &str, n: i64) -> Verdict {
         "fallback: {fallback}\nroles: {{x: }}\nactions: {{t: {{params: {{n: number, s: string}}}}}}\nrules:{rules}"
     ));
     let prepared = prepare(&policy, action, &format!(r#"{{"n": {n}, "s": "a"}}"#));
-    assert_eq!(Sandbox::default().explain(&prepared, NOW).decision.code, decision(&prepared).code);
+    assert_eq!(Sandbox::default().explain(&prepared).decision.code, decision(&prepared).code);
     decision(&prepared).verdict
 }
 

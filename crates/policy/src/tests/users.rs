@@ -50,7 +50,7 @@ fn each_person_has_their_own_totals_even_with_one_subject_at_two_issuers() {
     for action in ["once", "chat"] {
         for expected in [Code::Allowed, Code::BudgetExceeded] {
             for claims in [r#"{"sub": "u1"}"#, r#"{"sub": "u2"}"#, r#"{"sub": "u1", "iss": "guests"}"#] {
-                assert_eq!(sandbox.resolve(&for_user(&policy, action, claims), NOW).0.code, expected);
+                assert_eq!(sandbox.resolve(&for_user(&policy, action, claims)).0.code, expected);
             }
         }
     }

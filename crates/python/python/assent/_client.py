@@ -62,9 +62,19 @@ class Client(BaseClient):
         """Use up a verdict, in all processes."""
         wait(native(self).redeem(token))
 
-    def report(self, decision_id: str, ok: bool, *, ms: float | None = None, tokens: int | None = None) -> None:
-        """Record what happened when the tool ran."""
-        wait(native(self).report(decision_id, encode({"ok": ok, "ms": ms, "tokens": tokens})))
+    def report(
+        self,
+        decision_id: str,
+        ok: bool,
+        *,
+        ms: float | None = None,
+        tokens: int | None = None,
+        may_have_run: bool = False,
+        not_run: bool = False,
+    ) -> None:
+        """Record how the call ended. With `ok=False`, say if the tool may have run all the same, or never started."""
+        outcome = {"ok": ok, "ms": ms, "tokens": tokens, "may_have_run": may_have_run, "not_run": not_run}
+        wait(native(self).report(decision_id, encode(outcome)))
 
     def approval(self, approval_id: str, *, wait_for: float = 0) -> dict[str, Any]:
         """The approval, as soon as it is no longer pending or after `wait_for` seconds."""
@@ -91,8 +101,18 @@ class AsyncClient(BaseClient):
     async def redeem(self, token: str) -> None:
         await wait_async(native(self).redeem(token))
 
-    async def report(self, decision_id: str, ok: bool, *, ms: float | None = None, tokens: int | None = None) -> None:
-        await wait_async(native(self).report(decision_id, encode({"ok": ok, "ms": ms, "tokens": tokens})))
+    async def report(
+        self,
+        decision_id: str,
+        ok: bool,
+        *,
+        ms: float | None = None,
+        tokens: int | None = None,
+        may_have_run: bool = False,
+        not_run: bool = False,
+    ) -> None:
+        outcome = {"ok": ok, "ms": ms, "tokens": tokens, "may_have_run": may_have_run, "not_run": not_run}
+        await wait_async(native(self).report(decision_id, encode(outcome)))
 
     async def approval(self, approval_id: str, *, wait_for: float = 0) -> dict[str, Any]:
         return dict(await wait_async(native(self).approval(approval_id, wait_for)))

@@ -1,31 +1,29 @@
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import inspect
 import json
 import logging
-import re
-import subprocess
-import time
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, ParamSpec, TypeVar, cast
 
+from . import _native
 from ._bridge import call_body, encode, wait, wait_async
 from ._client import BaseClient, Client, native
 from ._decision import decision_of
 from ._errors import AssentError, VerdictVerificationError
-from ._native import Task
+from ._failure import describe
+from ._placement import check_placement
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _log = logging.getLogger("assent")
-
-_LOST_ANSWER = re.compile(
-    "timeout|timedout|deadline|cancel|connection|disconnect|transport|incomplete|(?-i:SSL|EOF)|badstatus|decod",
-    re.IGNORECASE,
-)
+# How many seconds a process that ends waits for outcomes which the service has not taken yet.
+_LAST_OUTCOMES = 10
 
 
 def guard(
@@ -47,6 +45,7 @@ def guard(
         raise TypeError('guard takes the action: write @guard("refund.execute")')
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        check_placement(function)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"{function.__qualname__} is a generator, which would run after its outcome was reported")
         signature = inspect.signature(function)
@@ -63,31 +62,31 @@ def guard(
         @functools.wraps(function)
         def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
             call = begin(*args, **kwargs)
-            bound = call.permit(wait(call.authorize(wait_for)))
             try:
+                bound = call.start(wait(call.authorize(wait_for)))
                 call.result = function(*bound.args, **bound.kwargs)
                 return call.result
             except BaseException as error:
                 call.error = error
                 raise
             finally:
-                with _logged():
-                    for report in call.report():
+                with call.ending() as report:
+                    if report:
                         wait(report)
 
         @functools.wraps(function)
         async def guarded_async(*args: P.args, **kwargs: P.kwargs) -> Any:
             call = begin(*args, **kwargs)
-            bound = call.permit(await wait_async(call.authorize(wait_for)))
             try:
+                bound = call.start(await wait_async(call.authorize(wait_for)))
                 call.result = await cast("Any", function)(*bound.args, **bound.kwargs)
                 return call.result
             except BaseException as error:
                 call.error = error
                 raise
             finally:
-                with _logged():
-                    for report in call.report():
+                with call.ending() as report:
+                    if report:
                         await wait_async(report)
 
         return cast("Callable[P, R]", guarded_async) if inspect.iscoroutinefunction(function) else guarded
@@ -112,28 +111,47 @@ class _Call:
         self.context: dict[str, Any] = {}
         self.result: object = None
         self.error: BaseException | None = None
+        self.clearance = _native.Clearance()
+        self.is_cleared = self.has_started = False
+        self.process = os.getpid()
 
-    def authorize(self, wait_for: float) -> Task:
+    def authorize(self, wait_for: float) -> _native.Task:
         self.sent = self._body()
-        return self.client.authorize(self.sent, wait_for)
+        return self.clearance.obtain(self.client, self.sent, wait_for)
 
-    def permit(self, answer: dict[str, Any]) -> inspect.BoundArguments:
-        """The arguments that the verified verdict is bound to."""
+    def start(self, answer: dict[str, Any]) -> inspect.BoundArguments:
+        """The arguments that the verified verdict is bound to. From here on, the tool may have run."""
+        self.is_cleared = True
         decision = decision_of(answer)
         if self._body() != self.sent:
             raise VerdictVerificationError("binding_mismatch", "the arguments changed while the call was being judged")
         if decision.parameters is not None:
             self._rewrite(json.loads(self.sent)["context"]["parameters"], decision.parameters)
-        self.decision_id, self.started = str(decision.decision_id), time.perf_counter()
+        self.clearance.start()
+        self.has_started = True
         return self.bound
 
-    def report(self) -> list[Task]:
-        """Nothing if the tool may have done its work all the same, since its charge has to stay."""
-        error = self.error
-        if error is not None and any(map(_leaves_doubt, _with_causes(error))):
-            return []
-        outcome = {"ok": error is None, "ms": round((time.perf_counter() - self.started) * 1000, 3)}
-        return [self.client.report(self.decision_id, encode({**outcome, "tokens": _tokens(self.result)}))]
+    @contextlib.contextmanager
+    def ending(self) -> Iterator[_native.Task | None]:
+        """Sends the outcome, and gives a task that waits for its delivery if the caller should wait for that."""
+        # A process that the tool forked leaves the outcome to its parent.
+        if self.process != os.getpid():
+            yield None
+            return
+        if self.has_started:
+            report = self.clearance.end(None if self.error is None else describe(self.error), _size(self.result))
+        else:
+            report = self.clearance.release()
+        if self.error is not None and not isinstance(self.error, Exception):
+            _deliver_before_exit(self.client, self.process)
+            yield None
+            return
+        try:
+            yield report if self.is_cleared else None
+        except AssentError as error:
+            # The caller needs the tool's result more than word of its outcome.
+            _log.warning("the outcome of a call was not recorded: %s", error)
+            _deliver_before_exit(self.client, self.process)
 
     def _body(self) -> str:
         arguments = self.bound.arguments
@@ -160,55 +178,21 @@ class _Call:
                 del arguments[self.extras][name]
 
 
-def _with_causes(error: BaseException) -> Collection[BaseException]:
-    """Libraries wrap errors in their own, and task groups gather them."""
-    found: dict[int, BaseException] = {}
-    waiting: list[object] = [error]
-    while waiting:
-        one = waiting.pop()
-        if isinstance(one, BaseException) and id(one) not in found:
-            found[id(one)] = one
-            members = getattr(one, "exceptions", None)
-            waiting += [one.__cause__, one.__context__, *(members if isinstance(members, tuple | list) else ())]
-    return found.values()
-
-
-def _leaves_doubt(error: BaseException) -> bool:
-    """An interruption, a lost answer or a server's error. Each library has classes of its own, so names have to do."""
-    signalled = isinstance(error, subprocess.CalledProcessError) and error.returncode < 0
-    return (
-        not isinstance(error, Exception)
-        or signalled
-        or any(_LOST_ANSWER.search(kind.__name__) for kind in type(error).__mro__)
-        or any(isinstance(status, int) and (status >= 500 or status in (408, 499)) for status in _statuses(error))
-    )
-
-
-def _statuses(error: BaseException) -> Iterator[object]:
-    """Where HTTP libraries keep the status of an answer."""
-    response = getattr(error, "response", None)
-    for holder in error, response:
-        yield from (getattr(holder, name, None) for name in ("status_code", "status", "http_status"))
-    if isinstance(response, dict) and isinstance(metadata := response.get("ResponseMetadata"), dict):
-        yield metadata.get("HTTPStatusCode")
-
-
-def _tokens(result: object) -> int | None:
-    """A quarter of the result's bytes."""
+def _size(result: object) -> int:
+    """In bytes. A result that has no JSON form counts for nothing."""
     try:
         text = "" if result is None else result if isinstance(result, str | bytes) else encode(result)
-    except (TypeError, ValueError):
-        return None
-    return -(-len(text.encode(errors="replace") if isinstance(text, str) else text) // 4)
+    except (TypeError, ValueError, RecursionError):
+        return 0
+    return len(text.encode(errors="replace") if isinstance(text, str) else text)
 
 
-@contextlib.contextmanager
-def _logged() -> Iterator[None]:
-    """The tool has run, and its caller needs its result more than word of a lost outcome."""
-    try:
-        yield
-    except AssentError as error:
-        _log.warning("the outcome of a call was not recorded: %s", error)
+@functools.cache
+def _deliver_before_exit(client: _native.Client, process: int) -> None:
+    @atexit.register
+    def deliver() -> None:
+        if os.getpid() == process:
+            wait(client.flush(_LAST_OUTCOMES))
 
 
 @functools.cache

@@ -43,12 +43,14 @@ pub async fn body(app: &App, due: &Due) -> Result<Vec<u8>, Error> {
         Event::ApprovalRejected => ApprovalStatus::Rejected,
         Event::ApprovalRequested | Event::DecisionDenied => ApprovalStatus::Pending,
     };
-    let summarise = |Approval { id, expires_at, settled, .. }| Summary {
+    // An approval that was withdrawn since has the rejection as its answer.
+    let summarise = |Approval { id, expires_at, settled, status: now, .. }| Summary {
         id,
         url: app.approval_url(&due.slug, id),
         status,
         expires_at,
-        settled: settled.filter(|_| status != ApprovalStatus::Pending),
+        settled: settled
+            .filter(|_| status != ApprovalStatus::Pending && (now != ApprovalStatus::Rejected || status == now)),
     };
     let data = Data { tenant: &due.slug, decision, approval: approval.map(summarise) };
     Ok(match due.format {

@@ -98,10 +98,10 @@ async fn approve(
     settle(&app, &approver, id, true, note).await.map(Json)
 }
 
-/// Refuse the call until the approval expires
+/// Refuse the call until the approval expires, or withdraw an approval that is not used yet
 #[utoipa::path(
     post, path = "/tenants/{slug}/approvals/{id}/reject", security(("key" = ["admin", "approver"])), request_body = Option<ApprovalNote>,
-    responses((status = OK, description = "It was pending, and is rejected.", body = Approval))
+    responses((status = OK, description = "It was pending or unused, and is rejected.", body = Approval))
 )]
 async fn reject(
     State(app): Shared,

@@ -183,7 +183,7 @@ fn call(request: &Object, limits: &Limits) -> Result<Call> {
         ("resource", Some(text(request, "resource", "id")?.into())),
         ("facts", Some(Value::Object(facts))),
     ]);
-    Ok(Call::within(text(request, "action", "name")?, context, limits)?)
+    Ok(Call { takes_no_rewrite: true, ..Call::within(text(request, "action", "name")?, context, limits)? })
 }
 
 fn at<'a>(request: &'a Object, part: &str, name: &str) -> Option<&'a Value> {

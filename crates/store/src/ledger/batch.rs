@@ -75,12 +75,27 @@ impl Batch {
         }
     }
 
+    /// Gives each job its time, as far as the tenant's turn goes. The cells that a job needs can depend on its time.
+    fn set_times(&mut self, draft: &mut Draft, store: &Store) -> Result<()> {
+        let started = Instant::now();
+        let mut done = 0;
+        for pending in &mut self.jobs {
+            pending.job.set_time(&mut draft.head, store)?;
+            done += 1;
+            if is_over(started, self.in_doubt) {
+                break;
+            }
+        }
+        self.book.left.splice(..0, self.jobs.drain(done..));
+        Ok(())
+    }
+
     fn stage(&mut self, draft: &mut Draft, store: &Store) -> Result<Vec<Result<Staged>>> {
-        let (started, mut answers) = (Instant::now(), Vec::with_capacity(self.jobs.len()));
+        let started = Instant::now();
+        let mut answers = Vec::with_capacity(self.jobs.len());
         for pending in &self.jobs {
             answers.push(pending.job.stage(draft, store)?);
-            // Jobs that are in doubt stay together, or one could be decided again without that being known.
-            if started.elapsed() > TURN && !self.in_doubt {
+            if is_over(started, self.in_doubt) {
                 break;
             }
         }
@@ -93,16 +108,24 @@ impl Batch {
     }
 }
 
+/// Jobs that are in doubt stay together, or one could be decided again without that being known.
+fn is_over(turn_started: Instant, in_doubt: bool) -> bool {
+    turn_started.elapsed() > TURN && !in_doubt
+}
+
 /// Judges the batches, which have to be current, and writes them. Returns, in their order, those whose heads were
 /// swapped. On an error, the batches that were sent are in doubt.
 pub async fn write(store: &Store, session: &mut Session, batches: &mut [Batch]) -> Result<Vec<Option<Written>>> {
+    store.clock.check(session).await?;
     // The cells go back into the books only with a commit.
     let (mut drafts, mut answers) = (Vec::new(), Vec::new());
     for batch in batches.iter_mut() {
         batch.jobs.retain(|pending| !pending.reply.is_closed());
         let head = batch.book.head.clone().filter(|_| batch.is_current());
         let head = head.ok_or_else(|| Error::Unavailable("the configuration changed under a locked head".into()))?;
-        drafts.push(Draft::new(head, std::mem::take(&mut batch.book.cells)));
+        let mut draft = Draft::new(head, std::mem::take(&mut batch.book.cells));
+        batch.set_times(&mut draft, store)?;
+        drafts.push(draft);
     }
     let mut wanted: Vec<_> = (drafts.iter_mut().zip(batches.iter()))
         .map(|(draft, batch)| {
@@ -110,7 +133,6 @@ pub async fn write(store: &Store, session: &mut Session, batches: &mut [Batch]) 
         })
         .collect();
     Cells::load(session, &mut wanted).await?;
-    store.clock.check(session).await?;
     for (draft, batch) in drafts.iter_mut().zip(batches.iter_mut()) {
         answers.push(batch.stage(draft, store)?);
     }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use assent_policy::{Hold, Policy, Prepared, Setting, State};
 use assent_protocol::{Call, Decision, Explanation};
-use jiff::Timestamp;
 
 use super::size;
 use crate::approvals::Waiting;
@@ -42,20 +41,22 @@ impl Store {
         call: Call,
         judge: fn(&Prepared, &State) -> T,
     ) -> Result<T> {
-        let (size, owner, mut cells, mut room, mut now) =
-            (size(&call), tenant.clone(), Cells::default(), 0, self.now());
+        let size = size(&call);
+        let owner = tenant.clone();
+        let now = self.now();
+        let mut cells = Cells::default();
+        let mut room = 0;
         let prepare = move || Judging::new(&owner, policy.prepare(call.into(), &setting, now));
         let judging = tenant.turns.take_for(size, prepare).await?;
         if judging.cells().next().is_some() {
             let mut session = self.reads.session().await?;
             cells = Cells::read(&mut session, tenant.id, judging.cells().collect()).await?;
-            let head = sqlx::query("SELECT meter_keys, time FROM heads WHERE tenant = $1").bind(tenant.id);
-            let (meter_keys, time): (i64, i64) = session.first(head).await?.unwrap_or_default();
-            (room, now) =
-                (self.limits.meter_keys.saturating_sub(meter_keys as u64), now.max(Timestamp::from_microsecond(time)?));
+            let head = sqlx::query("SELECT meter_keys FROM heads WHERE tenant = $1").bind(tenant.id);
+            let (meter_keys,): (i64,) = session.first(head).await?.unwrap_or_default();
+            room = self.limits.meter_keys.saturating_sub(meter_keys as u64);
             session.finish().await?;
         }
-        let judged = move || judging.with_state(&cells, room, now, |state| judge(&judging.prepared, state));
+        let judged = move || judging.with_state(&cells, room, |state| judge(&judging.prepared, state));
         tenant.turns.take_for(size, judged).await?
     }
 }
@@ -77,13 +78,8 @@ impl Judging {
     }
 
     /// `room` is how many more totals the tenant may have.
-    pub fn with_state<T>(
-        &self,
-        cells: &Cells,
-        mut room: u64,
-        now: Timestamp,
-        judge: impl FnOnce(&State) -> T,
-    ) -> Result<T> {
+    pub fn with_state<T>(&self, cells: &Cells, mut room: u64, judge: impl FnOnce(&State) -> T) -> Result<T> {
+        let now = self.prepared.now();
         let mut totals = Vec::with_capacity(self.totals.len());
         for (cell, key) in self.totals.iter().zip(self.prepared.keys()) {
             let stored = cells.tally(cell)?.map(|tally| tally.total(now, key.window));
@@ -96,6 +92,6 @@ impl Judging {
             None => Default::default(),
         };
         let pending = pending.iter().filter(|(_, expires)| now < *expires).count();
-        Ok(judge(&State { now, totals: &totals, holds: &holds, pending }))
+        Ok(judge(&State { totals: &totals, holds: &holds, pending }))
     }
 }

@@ -1,6 +1,6 @@
 use assent_policy::{Masked, Prepared, Ruling};
 use assent_protocol::{Charge, DecisionRecord, Json, Limits, Object, RecordKind, User, Verdict, cut};
-use jiff::Timestamp;
+
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
@@ -22,6 +22,7 @@ impl Kept {
     pub fn new(prepared: &Prepared, limits: &Limits) -> Self {
         let dropped_facts = *prepared.facts().values != prepared.call().facts;
         let mut withheld = Vec::from_iter(dropped_facts.then(|| "facts".to_owned()));
+        withheld.extend(prepared.has_secret_resource().then(|| "resource".to_owned()));
         let mut keep = |name, values| keep(name, values, limits, &mut withheld);
         Self {
             parameters: keep("params", prepared.parameters()),
@@ -33,12 +34,17 @@ impl Kept {
         }
     }
 
+    /// Whether a verdict for these values would let a tool run with what `record` says that it may run with.
+    pub fn has_the_arguments_of(&self, record: &DecisionRecord) -> bool {
+        // A refusal runs nothing, and observe mode runs the call as it was sent.
+        !record.verdict.permits() || record.observed.is_some() || self.rewritten == record.rewritten
+    }
+
     pub fn record(
         &self,
         prepared: &Prepared,
         seq: u64,
         decision_id: Uuid,
-        time: Timestamp,
         ruling: &mut Ruling,
         charges: Vec<Charge>,
     ) -> DecisionRecord {
@@ -48,14 +54,14 @@ impl Kept {
         DecisionRecord {
             kind: RecordKind::Decision,
             seq,
-            time,
+            time: prepared.now(),
             decision_id,
             agent: agent.id.clone(),
             registration: assent_protocol::admin::Agent { attributes, ..(**agent).clone() },
             on_behalf_of: prepared.on_behalf_of(),
             user: call.user.as_ref().map(|user| User { issuer: user.issuer.clone(), sub: user.sub.clone(), claims }),
             action: call.action.clone(),
-            resource: call.resource.clone(),
+            resource: prepared.resource().map(str::to_owned),
             parameters,
             facts,
             rewritten: rewritten.filter(|_| decision.verdict == Verdict::Rewrite),
@@ -65,6 +71,7 @@ impl Kept {
             // Without the arguments whole, their size could not be worked out again.
             tokens: if withheld_any { Some(prepared.tokens()) } else { call.tokens },
             annotations: call.annotations,
+            takes_no_rewrite: call.takes_no_rewrite,
             verdict: decision.verdict,
             code: decision.code,
             reason: decision.reason.clone(),

@@ -5,10 +5,12 @@
 
 mod batch;
 mod committer;
+mod holding;
 mod judging;
 mod kept;
 mod lanes;
 mod outcome;
+mod repeat;
 mod resolve;
 mod shadow;
 mod together;
@@ -24,6 +26,7 @@ pub use verdict::Committed;
 
 use crate::cells::CellKey;
 use crate::draft::Draft;
+use crate::head::Head;
 use crate::{Agent, Error, Result, Store};
 use batch::Book;
 use committer::Committer;
@@ -68,7 +71,7 @@ enum Work {
 enum Staged {
     Decided(Box<resolve::Decided>),
     Together(Vec<(usize, resolve::Decided)>),
-    Repeated(resolve::Issued),
+    Repeated(repeat::Issued),
     Reported,
 }
 
@@ -94,6 +97,16 @@ impl Queue {
     }
 }
 
+impl Work {
+    fn calls(&mut self) -> &mut [resolve::Resolve] {
+        match self {
+            Self::Resolve(resolve) => std::slice::from_mut(resolve),
+            Self::Together(calls) => calls,
+            Self::Outcome(_) => &mut [],
+        }
+    }
+}
+
 impl Job {
     fn cells(&self) -> Vec<&CellKey> {
         match &self.work {
@@ -103,12 +116,21 @@ impl Job {
         }
     }
 
+    /// Takes the tenant's next moment for each record that the job may add.
+    fn set_time(&mut self, head: &mut Head, store: &Store) -> Result<()> {
+        if let Work::Outcome(report) = &mut self.work {
+            report.time = head.tick(store.now())?;
+        }
+        let calls = self.work.calls();
+        let limits = together::shared(store.limits, calls.len());
+        for call in calls {
+            call.move_to(head.tick(store.now())?, &self.agent, &limits);
+        }
+        Ok(())
+    }
+
     async fn renew(&mut self, agent: Arc<Agent>, store: &Store) -> Result<()> {
-        let calls = match &mut self.work {
-            Work::Resolve(resolve) => std::slice::from_mut(&mut **resolve),
-            Work::Together(calls) => calls,
-            Work::Outcome(_) => &mut [],
-        };
+        let calls = self.work.calls();
         if !calls.is_empty() && agent.setting.agent.rate_limit != self.agent.setting.agent.rate_limit {
             store.throttle.admit(&agent)?;
         }
@@ -125,7 +147,7 @@ impl Job {
         match &self.work {
             Work::Resolve(resolve) => resolve.stage(&self.agent, draft, store),
             Work::Together(calls) => Ok(Ok(Staged::Together(together::stage(calls, &self.agent, draft, store)?))),
-            Work::Outcome(report) => report.stage(&self.agent, draft, store.now()),
+            Work::Outcome(report) => report.stage(&self.agent, draft),
         }
     }
 }

@@ -2,16 +2,22 @@
 
 use std::sync::Arc;
 
-use assent_protocol::{Charge, Outcome, OutcomeRecord, RecordKind};
-use jiff::Timestamp;
+use assent_protocol::{Charge, Code, Outcome, OutcomeRecord, RecordKind};
+use jiff::{SignedDuration, Timestamp};
+use sqlx::query;
 use uuid::Uuid;
 
 use super::{Job, RECORD_BYTES, Share, Staged, Work};
-use crate::cells::CellKey;
+use crate::cells::{CellKey, Cells};
 use crate::draft::Draft;
 use crate::{Agent, Error, Refusal, Result, Store};
 
+/// The longest `verdict_ttl`. A redemption is remembered for at least so long.
+const LONGEST_VERDICT: SignedDuration = SignedDuration::from_hours(1);
+
 pub struct Report {
+    /// Of the outcome's own record.
+    pub time: Timestamp,
     decision_id: Uuid,
     decided_at: Timestamp,
     outcome: Outcome,
@@ -24,12 +30,20 @@ impl Store {
         if outcome.ms.is_some_and(|ms| ms < 0.0) {
             return Err(Error::invalid("`ms` cannot be negative."));
         }
+        if outcome.not_run && (outcome.ok || outcome.may_have_run) {
+            return Err(Error::invalid("`not_run` cannot go with `ok` or `may_have_run`."));
+        }
         let found = self.decision_at(agent.tenant.id, agent.tenant.hash_key.seq_of(decision_id)).await?;
         let own = found.filter(|record| record.decision_id == decision_id && record.agent == agent.setting.agent.id);
         let record = own.ok_or_else(|| Error::not_found("decision"))?;
-        if !record.verdict.permits() {
+        // By then the service may have forgotten that the verdict was redeemed.
+        if outcome.not_run && self.now().duration_since(record.time) > LONGEST_VERDICT {
+            return Err(Refusal::Invalid.because("expired", "A call can be taken back only within an hour."));
+        }
+        if !record.went_through() {
             return Err(Refusal::Conflict.because("not_allowed", "That call did not go through, so it has no outcome."));
         }
+        let used = record.approval.filter(|_| record.code == Code::Approved).map(|approval| approval.id);
         let keyed = |charge: Charge| Some((CellKey(hex::decode(&charge.key).ok()?), charge));
         let charges = record
             .charges
@@ -38,9 +52,33 @@ impl Store {
             .map(keyed)
             .collect::<Option<_>>()
             .ok_or_else(|| Error::corrupt("a charge"))?;
-        let report =
-            Report { decision_id, decided_at: record.time, outcome, once: CellKey::outcome(record.seq), charges };
+        let once = CellKey::outcome(record.seq);
+        let report = Report { time: self.now(), decision_id, decided_at: record.time, outcome, once, charges };
+        if outcome.not_run {
+            return Box::pin(self.take_back(&agent, report, used)).await;
+        }
         self.commit(Job { agent, work: Work::Outcome(report.into()), size: RECORD_BYTES }, share).await.map(drop)
+    }
+
+    /// Undoes a decision whose tool was never started: its charges, and its use of an approval. Its verdict is redeemed
+    /// in the same transaction, so a verdict that a tool has redeemed is never taken back, nor the other way round.
+    async fn take_back(&self, agent: &Agent, mut report: Report, approval: Option<Uuid>) -> Result<()> {
+        let mut act = self.act_as_operator(&agent.tenant).await?;
+        report.time = act.now;
+        act.draft.cells = Cells::read(&mut act.session, agent.tenant.id, report.cells()).await?;
+        report.stage(agent, &mut act.draft)??;
+
+        let redeem = query("INSERT INTO redemptions VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+        let expires = act.now.checked_add(LONGEST_VERDICT)?.as_microsecond();
+        if act.session.run(redeem.bind(agent.tenant.id).bind(report.decision_id).bind(expires)).await? == 0 {
+            return Err(
+                Refusal::Conflict.because("replayed", "The verdict has been redeemed, so the tool may have run.")
+            );
+        }
+        if let Some(approval) = approval {
+            act.give_back(approval).await?;
+        }
+        act.finish().await
     }
 }
 
@@ -49,11 +87,13 @@ impl Report {
         self.charges.iter().map(|(cell, _)| cell).chain([&self.once]).collect()
     }
 
-    pub(super) fn stage(&self, agent: &Agent, draft: &mut Draft, clock: Timestamp) -> Result<Result<Staged>> {
+    pub(super) fn stage(&self, agent: &Agent, draft: &mut Draft) -> Result<Result<Staged>> {
         if draft.cells.get(&self.once)?.is_some() {
             return Ok(Err(Refusal::Conflict.because("already_reported", "That decision has an outcome already.")));
         }
-        let (seq, time, mut charges) = (draft.seq(), draft.head.tick(clock)?, Vec::new());
+        let Self { time, decision_id, outcome, .. } = *self;
+        let seq = draft.seq();
+        let mut charges = Vec::new();
         for (cell, charge) in &self.charges {
             let is_live = cell.0.first() == Some(&CellKey::METER);
             let shadow = || agent.shadow.as_ref().filter(|shadow| cell.0.starts_with(&CellKey::shadow(shadow.version)));
@@ -63,7 +103,10 @@ impl Report {
             else {
                 continue;
             };
-            let stored = draft.cells.tally(cell)?;
+            let stored = match draft.cells.tally(cell) {
+                Err(_) if !is_live => continue,
+                stored => stored?,
+            };
             let (is_new, mut tally) = (stored.is_none(), stored.unwrap_or_default());
             let amounts = meter.settle(&mut tally, amount, self.decided_at, &self.outcome, time);
             if !amounts.is_empty() {
@@ -77,7 +120,7 @@ impl Report {
                     .map(|amount| Charge { amount: amount.into(), ..charge.clone() }),
             );
         }
-        let Self { decision_id, outcome, .. } = *self;
+
         draft.cells.set_json(&self.once, &seq, None)?;
         let record = OutcomeRecord {
             kind: RecordKind::Outcome,

@@ -1,29 +1,38 @@
 //! A candidate policy judging live calls, on meters of its own. Nothing that it does reaches the caller.
 
-use std::sync::Arc;
-
 use assent_policy::{Meter, Prepared, Setting};
-use assent_protocol::{Call, Charge, DecisionRecord, Object, Observed, Shadowed};
+use assent_protocol::{Charge, DecisionRecord, Object, Observed, Shadowed, Verdict};
 use jiff::Timestamp;
+use uuid::Uuid;
 
+use super::judging::Judging;
 use crate::cells::{CellKey, Cells};
 use crate::{Agent, Result};
 
 pub struct Shadow {
     prepared: Prepared,
-    pub totals: Vec<CellKey>,
+    totals: Vec<CellKey>,
+    /// Has the approval under which the live policy holds this call, if the shadow has charged the call already.
+    held: Option<CellKey>,
 }
 
 impl Shadow {
-    pub fn new(agent: &Agent, call: &Arc<Call>, setting: &Setting, now: Timestamp) -> Option<Self> {
+    pub fn new(agent: &Agent, live: &Judging, setting: &Setting) -> Option<Self> {
         let policy = agent.shadow.as_ref()?;
-        let prepared = policy.prepare(call.clone(), setting, now);
-        let totals = prepared
-            .keys()
-            .iter()
-            .map(|key| CellKey::shadow_total(&agent.tenant.hash_key, policy.version, key))
-            .collect();
-        Some(Self { prepared, totals })
+        let prepared = policy.prepare(live.prepared.call().clone(), setting, live.prepared.now());
+        let total = |key| CellKey::shadow_total(&agent.tenant.hash_key, policy.version, key);
+        let totals = prepared.keys().iter().map(total).collect();
+        let held = live.approvals.as_ref().map(|[holds, _]| holds.of_shadow(policy.version));
+        Some(Self { prepared, totals, held })
+    }
+
+    /// See [`Prepared::move_to`].
+    pub fn move_to(&mut self, now: Timestamp) -> bool {
+        self.prepared.move_to(now)
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &CellKey> {
+        self.totals.iter().chain(&self.held)
     }
 
     /// Adds what it makes of the call to the call's record. `arguments` are those of the live policy's `rewrite`.
@@ -31,6 +40,13 @@ impl Shadow {
         let (policy, keys) = (self.prepared.policy(), self.prepared.keys());
         // Its totals lack the calls that came before this one in its group.
         if record.group_refused && !keys.is_empty() {
+            return Ok(());
+        }
+        // The repeat of a held call is the same call, which the shadow has let through and charged.
+        let held = self.held.as_ref().zip(record.approval.clone());
+        if let Some((cell, approval)) = &held
+            && cells.json::<Uuid>(cell)? == Some(approval.id)
+        {
             return Ok(());
         }
         let mut tallies =
@@ -41,6 +57,12 @@ impl Shadow {
         let shadowed = |Observed { verdict, code, rule }| Shadowed { version: policy.version, verdict, code, rule };
         record.shadow = ruling.difference(record, arguments).map(shadowed);
 
+        if let Some((cell, approval)) = held
+            && record.verdict == Verdict::Escalate
+            && !ruling.charges.is_empty()
+        {
+            cells.set_json(cell, &approval.id, Some(approval.expires_at))?;
+        }
         for (slot, amount) in ruling.charges {
             let Some(((tally, cell), key)) = tallies.get_mut(slot).zip(self.totals.get(slot)).zip(keys.get(slot))
             else {

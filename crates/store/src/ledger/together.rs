@@ -14,25 +14,27 @@ pub fn shared(limits: Limits, calls: usize) -> Limits {
     Limits { steps: limits.steps.min(limits.steps.saturating_mul(STEPS_OF) / calls.max(1) as u64), ..limits }
 }
 
-/// Each call is judged as if those before it had gone through. If one does not, only those that do not are recorded,
-/// and nothing is charged. Returns the decisions by the places of their calls.
+/// Each call is judged as if those before it had gone through. If one does not, nothing is charged, and only the
+/// refusals are recorded. If one is denied, no person is asked about the others. Returns the decisions by the places
+/// of their calls.
 pub fn stage(calls: &[Resolve], agent: &Agent, draft: &mut Draft, store: &Store) -> Result<Vec<(usize, Decided)>> {
-    let (clock, cells) = (store.now(), draft.cells.copy_of(calls.iter().flat_map(Resolve::cells)));
-    let (mut scratch, mut rulings) = (Draft::new(draft.head.clone(), cells), Vec::with_capacity(calls.len()));
+    let mut scratch = Draft::new(draft.head.clone(), draft.cells.copy_of(calls.iter().flat_map(Resolve::cells)));
+    let mut rulings = Vec::with_capacity(calls.len());
     for call in calls {
-        let now = scratch.head.tick(clock)?;
-        let ruling = call.judge(&scratch, &store.limits, now)?;
-        call.rehearse(&ruling, &mut scratch, now)?;
+        let ruling = call.judge(&scratch, &store.limits)?;
+        call.rehearse(&ruling, &mut scratch)?;
         rulings.push(ruling);
     }
+    let strongest = rulings.iter().map(|ruling| ruling.decision.verdict).max();
+    let refusal = strongest.filter(|verdict| !verdict.permits());
 
-    let all_pass = rulings.iter().all(|ruling| ruling.decision.verdict.permits());
-    let each = calls.iter().zip(rulings).enumerate();
-    each.filter(|(_, (_, ruling))| all_pass || !ruling.decision.verdict.permits())
-        .map(|(place, (call, mut ruling))| {
-            let now = draft.head.tick(clock)?;
-            ruling.group_refused = !all_pass && calls.len() > 1;
-            Ok((place, call.record(agent, ruling, draft, now, clock)?))
-        })
-        .collect()
+    let clock = store.now();
+    let mut decided = Vec::new();
+    for (place, (call, mut ruling)) in calls.iter().zip(rulings).enumerate() {
+        if refusal.is_none_or(|refusal| ruling.decision.verdict == refusal) {
+            ruling.group_refused = refusal.is_some() && calls.len() > 1;
+            decided.push((place, call.record(agent, ruling, draft, clock)?));
+        }
+    }
+    Ok(decided)
 }

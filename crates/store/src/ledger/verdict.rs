@@ -1,12 +1,13 @@
 use std::sync::Arc;
 
 use assent_policy::Prepared;
-use assent_protocol::{Call, Decision};
+use assent_protocol::{Call, Decision, Verdict};
 use assent_verdict::{Bound, Claims, Secrets};
 
-use super::resolve::{Decided, Issued, Resolve};
+use super::repeat::Issued;
+use super::resolve::{Decided, Resolve};
 use super::{Job, Share, Staged, Work, size, together};
-use crate::{Agent, Error, Refusal, Result, Store};
+use crate::{Agent, Error, Result, Store};
 
 /// A decision that is on record. Only the ledger makes one, and nothing else can sign a verdict.
 pub struct Committed {
@@ -37,33 +38,16 @@ impl Store {
             return Err(Error::corrupt("a job"));
         };
         let prepared = resolve.judging.prepared;
-        let Decided { decision, issued } = match staged {
-            Staged::Decided(decided) => *decided,
-            Staged::Repeated(issued) => {
-                let mut decision = Box::pin(self.repeated(&agent, issued.seq)).await?;
-                // The policy and the call are those of the record, so these are its arguments, with their secrets.
-                decision.parameters = decision.parameters.map(|_| prepared.arguments().values.clone());
-                Decided { decision, issued }
+        match staged {
+            Staged::Decided(decided) => {
+                Ok(Committed { agent, prepared, decision: decided.decision, issued: decided.issued, size })
             }
-            Staged::Together(_) | Staged::Reported => return Err(Error::corrupt("a job")),
-        };
-        Ok(Committed { agent, prepared, decision, issued, size })
-    }
-
-    async fn repeated(&self, agent: &Agent, seq: u64) -> Result<Decision> {
-        let outdated = |why| {
-            Refusal::Conflict.because("decision_outdated", format!("{why} Ask again with a new Idempotency-Key."))
-        };
-        let record = self.decision_at(agent.tenant.id, seq as i64).await?;
-        let mut record = record.ok_or_else(|| outdated("That decision has been pruned."))?;
-        if !record.charges.is_empty() {
-            self.add_outcomes(agent.tenant.id, std::slice::from_mut(&mut record)).await?;
+            Staged::Repeated(issued) => {
+                let (prepared, decision) = Box::pin(self.repeat(&agent, prepared.call().clone(), &issued)).await?;
+                Ok(Committed { agent, prepared, decision, issued, size })
+            }
+            Staged::Together(_) | Staged::Reported => Err(Error::corrupt("a job")),
         }
-        let mut meters = record.charges.iter().filter_map(|charge| agent.policy.meter(&charge.meter));
-        if record.outcome.is_some_and(|outcome| meters.any(|meter| meter.is_released_by(&outcome))) {
-            return Err(outdated("That call failed, and its charge has been given back."));
-        }
-        Ok(record.answer())
     }
 
     /// All the calls' decisions if all go through. Otherwise nothing is charged, and these are the refusals.
@@ -98,10 +82,18 @@ impl Committed {
 
     fn signed(self, issuer: String) -> Result<Decision> {
         let Self { agent, prepared, mut decision, issued, .. } = self;
+        // Such a rewrite was not charged, so it must open nothing.
+        if decision.verdict == Verdict::Rewrite && prepared.call().takes_no_rewrite {
+            return Ok(decision);
+        }
         // Observe mode lets the arguments through untouched. Otherwise the verdict is about those that were judged.
         let arguments = if decision.observed.is_some() { prepared.parameters() } else { prepared.arguments() };
         let (call, facts) = (prepared.call(), prepared.facts());
-        let secrets = Secrets { parameter: &|name| arguments.is_secret(name), fact: &|name| facts.is_secret(name) };
+        let secrets = Secrets {
+            resource: prepared.has_secret_resource(),
+            parameter: &|name| arguments.is_secret(name),
+            fact: &|name| facts.is_secret(name),
+        };
         let bound = Bound::new(
             call.action.clone(),
             call.resource.clone(),

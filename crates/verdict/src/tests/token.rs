@@ -22,7 +22,7 @@ fn refund() -> Bindings {
 
 fn claims(verdict: Verdict, call: &Bindings) -> Claims {
     let Bindings { action, resource, parameters, facts, .. } = call.clone();
-    let secrets = Secrets { parameter: &|name| name == "pin", fact: &|_| false };
+    let secrets = Secrets { resource: false, parameter: &|name| name == "pin", fact: &|_| false };
     let claims = Claims {
         on_behalf_of: None,
         iss: "https://assent.example.com/tenants/acme".into(),

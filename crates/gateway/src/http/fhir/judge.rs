@@ -8,12 +8,12 @@ use serde_json::json;
 use super::interaction::{Interaction, action, annotations};
 use super::scopes::Scopes;
 use super::{ANY, Paging, bundle, paging};
-use crate::Refusal;
 use crate::http::Proxy;
-use crate::http::proxy::{Caller, Cleared};
+use crate::http::proxy::{Caller, Cleared, end_all};
 use crate::http::request::{Body, FORM, Request, Unreadable, only, pairs};
 use crate::listen::{self, Response};
 use crate::refusal::Rejection;
+use crate::{Clearance, Refusal};
 
 const CONDITION: &str = "if-none-exist";
 const MEDIA_TYPE: &str = "application/fhir+json";
@@ -45,8 +45,8 @@ pub(in crate::http) async fn judge(
     }
     let clearances = proxy.gate.clear_all(&calls).await?;
     // A rewritten request could reach past the scopes, and past the verdict on its bundle.
-    if calls.iter().zip(&clearances).any(|(call, clearance)| call.parameters != *clearance.parameters()) {
-        proxy.release(clearances).await;
+    if calls.iter().zip(&clearances).any(|(call, clearance)| call.parameters != *clearance.arguments()) {
+        end_all(clearances, Clearance::release).await;
         return Err(Refusal::unfit().into());
     }
     let paging = Paging::of(interactions, is_batch, caller);

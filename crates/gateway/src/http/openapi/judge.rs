@@ -56,7 +56,7 @@ pub(in crate::http) async fn judge(
     match request.filter(|request| !is_about_path || request.path() == path) {
         Some(request) => Ok(Cleared { request, clearances: vec![clearance], paging: None }),
         None => {
-            proxy.release(vec![clearance]).await;
+            clearance.release().recorded().await.ok();
             Err(Refusal::unfit().into())
         }
     }

@@ -7,7 +7,8 @@ mod remote;
 
 use std::sync::Arc;
 
-use assent_protocol::Json;
+use assent_client::ToolError;
+use assent_protocol::{Json, Outcome};
 use futures_util::stream::BoxStream;
 use hyper::{HeaderMap, StatusCode};
 use tokio::sync::mpsc;
@@ -124,9 +125,14 @@ impl Upstream {
 }
 
 impl Failure {
-    /// Whether it is certain that the server did not act on the request.
-    pub(super) fn is_harmless(&self) -> bool {
-        matches!(self, Self::Unreachable(_)) || matches!(self, Self::Status(status) if crate::is_turned_away(*status))
+    /// What became of the call that was being sent.
+    pub(super) fn outcome(&self) -> Outcome {
+        match self {
+            Self::Unreachable(_) => Outcome::NOT_RUN,
+            // A server may redirect after it has acted.
+            Self::Status(status) if !status.is_redirection() => ToolError::of_status(status.as_u16()).outcome(),
+            _ => Outcome::MAY_HAVE_RUN,
+        }
     }
 
     pub(super) fn error(&self, id: Option<&Json>) -> Message {

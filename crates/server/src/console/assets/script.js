@@ -74,6 +74,20 @@ function enhanceEditor(source, gutter) {
   });
 }
 
+// With its version in the address, the editor comes back as it was, and the browser may restore the typed draft.
+function pinVersion(version) {
+  const address = new URL(location);
+  address.searchParams.set("base", version);
+  history.replaceState(null, "", address);
+  document.getElementById("source").removeAttribute("autocomplete");
+}
+
+const pin = document.querySelector("[data-pin]");
+if (pin) pinVersion(pin.dataset.pin);
+// A reload or a bookmark has no draft to keep, so it starts from the live version.
+const cameBack = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+if (document.querySelector("[data-outdated]") && !cameBack) location.replace(location.pathname);
+
 const gutter = document.querySelector(".gutter");
 if (gutter) enhanceEditor(document.getElementById("source"), gutter);
 

@@ -108,6 +108,7 @@ async fn page(app: &App, approver: &Staff, visit: &Visit, id: Uuid, failure: Opt
             div {
                 @if !approval.meters.is_empty() { (parts::card("Limits", call::readings(&approval.meters, &meters))) }
                 @if is_pending { (parts::card("Your answer", answer(visit, id))) }
+                @else if approval.status == ApprovalStatus::Approved { (parts::card("Changed your mind?", withdrawal(visit, id))) }
                 @else if failure.is_some() && visit.form.filled("note").is_some() {
                     (parts::card("Not saved", visit.form.textarea("note", "Your note", "")))
                 }
@@ -158,7 +159,7 @@ fn standing(approval: &Approval) -> Markup {
         ApprovalStatus::Approved => ("good", "Approved", "The agent may now make this exact call, once."),
         ApprovalStatus::Used => ("good", "Approved", "The call has gone through."),
         ApprovalStatus::Rejected => ("bad", "Rejected", "The call is refused."),
-        ApprovalStatus::Expired => ("", "Approved", "It expired unused. The agent has to ask again."),
+        ApprovalStatus::Expired => ("", "Approved", "It ended unused. The agent has to ask again."),
     };
     html! {
         .notice.(tone) role="status" {
@@ -208,4 +209,12 @@ fn answer(visit: &Visit, id: Uuid) -> Markup {
         }
     };
     visit.post(&format!("approvals/{id}/approve"), controls)
+}
+
+fn withdrawal(visit: &Visit, id: Uuid) -> Markup {
+    let controls = html! {
+        (visit.form.textarea("note", "Note (optional)", "Until the agent uses the approval, you can withdraw it."))
+        .buttons { button.reject { "Withdraw" } }
+    };
+    visit.post(&format!("approvals/{id}/reject"), controls)
 }

@@ -94,16 +94,21 @@ fn the_call(visit: &Visit, record: &DecisionRecord) -> Markup {
 
 fn outcome(record: &DecisionRecord) -> Markup {
     match record.outcome {
-        Some(Outcome { ok, may_have_run, ms, tokens }) => parts::facts([
+        Some(Outcome { ok, may_have_run, not_run, ms, tokens }) => parts::facts([
             (
                 "The tool",
-                Some(html! { @if ok { span.badge.good { "Succeeded" } } @else { span.badge.bad { "Failed" } } }),
+                Some(html! {
+                    @if ok { span.badge.good { "Succeeded" } }
+                    @else if not_run { span.badge { "Was never started" } }
+                    @else if may_have_run { span.badge.wait { "Gave no clear result" } }
+                    @else { span.badge.bad { "Failed" } }
+                }),
             ),
             ("Its work", (may_have_run && !ok).then(|| html! { "May have been done" })),
             ("Took", ms.map(|ms| html! { (number(format!("{ms:.1}"))) " ms" })),
             ("Tokens", tokens.map(|tokens| html! { (number(tokens)) })),
         ]),
-        None if record.verdict.permits() => html! { p.muted { "The agent has not reported what happened." } },
+        None if record.went_through() => html! { p.muted { "The agent has not reported what happened." } },
         None => html! { p.muted { "This verdict did not let the tool run." } },
     }
 }

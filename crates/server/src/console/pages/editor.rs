@@ -1,4 +1,8 @@
 //! Editing the policy. The draft lives in the form alone, with the version that it started from.
+//!
+//! On Back, a browser fetches the page again and puts the typed text into it. That text must never end up beside a
+//! newer version than its own, or publishing it would silently undo that version. So a page that starts from whatever
+//! is live tells the browser to restore nothing, until the script has put its version into the address.
 
 use std::sync::Arc;
 
@@ -39,6 +43,8 @@ pub struct Feedback<'a> {
     pub notice: Markup,
     pub faults: &'a [Diagnostic],
     pub trial: Markup,
+    /// Whether the same request could be answered with a draft of another version later.
+    pub follows_live: bool,
 }
 
 pub fn routes() -> Routes {
@@ -48,9 +54,17 @@ pub fn routes() -> Routes {
 }
 
 async fn open(State(app): Shared, Admin(admin): Admin, visit: Visit) -> Result<Page> {
-    let (base, source) = app.store.policy(&admin.tenant, None).await?;
+    let pinned = visit.form.filled("base").and_then(|base| base.parse().ok());
+    let (base, source) = app.store.policy(&admin.tenant, pinned).await?;
+    let live = visit.settings.policy_version;
     let notice = html! {
-        @if base == 0 {
+        @if pinned.is_none() { span hidden data-pin=(base) {} }
+        @if base < live {
+            p.notice.wait role="status" data-outdated {
+                strong { "Version " (live) " is live now." } " Reviewing this draft brings in its changes. "
+                a href=(visit.link("policy")) { "Start again from version " (live) } "."
+            }
+        } @else if base == 0 {
             p.notice.info {
                 strong { "There is no policy yet, so every call is denied." }
                 " Write your first rule below, then review and publish it."
@@ -60,7 +74,8 @@ async fn open(State(app): Shared, Admin(admin): Admin, visit: Visit) -> Result<P
         }
     };
     let draft = Draft { source: as_edited(&source), base };
-    editor(&app, &admin, &visit, &draft, Feedback { notice, ..Default::default() }).await
+    editor(&app, &admin, &visit, &draft, Feedback { notice, follows_live: pinned.is_none(), ..Default::default() })
+        .await
 }
 
 async fn resume(State(app): Shared, Admin(admin): Admin, visit: Visit) -> Result<Page> {
@@ -161,7 +176,8 @@ pub async fn editor(app: &App, admin: &Staff, visit: &Visit, draft: &Draft, feed
                     .editor {
                         pre.gutter aria-hidden="true" {}
                         textarea #source name="source" wrap="off" spellcheck="false" autocapitalize="off"
-                            data-unpublished[form.filled("base").is_some()]
+                            autocomplete=[feedback.follows_live.then_some("off")]
+                            data-unpublished[form.filled("source").is_some()]
                             placeholder="rules:\n  - id: read-customers\n    action: customer.get\n    effect: allow" {
                             "\n" (draft.source)
                         }

@@ -107,6 +107,7 @@ async fn catch_up(app: &App, admin: &Staff, visit: &Visit, draft: Draft) -> Resu
         (parts::card("What they changed", theirs))
     };
     let draft = Draft { source, base };
-    let page = editor::editor(app, admin, visit, &draft, Feedback { notice, ..Default::default() }).await?;
+    let page = editor::editor(app, admin, visit, &draft, Feedback { notice, follows_live: true, ..Default::default() })
+        .await?;
     Ok((StatusCode::CONFLICT, page).into_response())
 }

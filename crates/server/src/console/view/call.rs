@@ -67,6 +67,7 @@ pub fn impact(impact: &Impact) -> Markup {
         ImpactSource::Annotation => "As the tool describes itself.",
         ImpactSource::Name => "Judged from the action's name.",
         ImpactSource::Floor => "Nothing describes this action, so the worst is assumed.",
+        ImpactSource::New(_) => "As a later release of Assent judged it.",
     };
     let plain = |text: &str| Some(html! { (text) });
     html! {

@@ -38,6 +38,7 @@ pub fn cause(code: Code) -> &'static str {
         Code::OutOfScope => "Outside the agent's scope",
         Code::GoalMismatch => "Outside the goal",
         Code::Paused => "Paused",
+        Code::New(_) => "Another reason",
     }
 }
 

@@ -1,0 +1,113 @@
+//! Where a value ends in a text, and how much of it a mask may cover.
+
+use std::ops::Range;
+
+use super::names::{Kind, is_one_of};
+use super::shell::{self, OPERATORS};
+use super::{Detector, Scan, leading, shapes, trailing};
+
+/// How much of a line is read to tell whether a quote opens a value or closes something else.
+const REACH: usize = 400;
+/// The words that say how the credential after them is to be read.
+const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "apikey", "key", "negotiate", "ntlm", "ssws", "oauth"];
+
+/// A value in a text, without its quotes.
+pub(super) struct Value {
+    pub range: Range<usize>,
+    pub is_quoted: bool,
+}
+
+impl Scan<'_> {
+    /// The value that starts at `start`.
+    pub(super) fn value_at(&self, start: usize) -> Value {
+        self.quoted_at(start).unwrap_or_else(|| {
+            let rest = self.after(start).trim_start_matches(['"', '\'']);
+            let start = self.place_of(rest);
+            Value { range: start..start + word_length(rest), is_quoted: false }
+        })
+    }
+
+    /// The credential at `start`, after its scheme if it has one, as in `Bearer x`.
+    pub(super) fn value_after_scheme(&self, start: usize) -> Option<Value> {
+        let (scheme, rest) = crate::cut(self.after(start), 12).split_once(' ')?;
+        let is_known = is_one_of(scheme, SCHEMES) && !rest.starts_with(char::is_whitespace);
+        is_known.then(|| self.value_at(start + scheme.len() + 1)).filter(|value| !value.is_quoted)
+    }
+
+    /// Masks the value of `name`, unless it is no secret after all.
+    pub(super) fn keep(&mut self, name: &str, kind: Kind, range: Range<usize>) {
+        let value = self.part(&range);
+        if !shapes::is_placeholder(value) && !shapes::is_keyword(value) {
+            self.found.push(range.start..range.start + self.detector.secret_length(name, kind, value));
+        }
+    }
+
+    fn quoted_at(&self, start: usize) -> Option<Value> {
+        let rest = self.after(start);
+        let quote = ["\"", "'", "\\\"", "\\'"].into_iter().find(|quote| rest.starts_with(quote))?;
+        let inside = rest.get(quote.len()..)?;
+        let is_escaped = |at: usize| {
+            quote == "\"" && trailing(inside.get(..at).unwrap_or_default(), 8, |c| c == '\\').len() % 2 == 1
+        };
+        let length = inside.match_indices(quote).map(|(at, _)| at).find(|at| !is_escaped(*at))?;
+        let content = inside.get(..length)?;
+        // In `echo 'password='; reboot; echo ''` the quote closes a string, and commands come after it.
+        let line = trailing(self.before(start), REACH, |c| c != '\n');
+        let may_close = line.matches(quote).count() % 2 == 1;
+        if content.contains('\n') || may_close && (content.contains(OPERATORS) || content.starts_with([' ', ',', ')']))
+        {
+            return None;
+        }
+        let start = start + quote.len();
+        Some(Value { range: start..start + length, is_quoted: true })
+    }
+}
+
+impl Detector<'_> {
+    /// How many bytes at the start of `value` are secret, given that its `name` announces a credential of this kind.
+    pub(super) fn secret_length(&self, name: &str, kind: Kind, value: &str) -> usize {
+        let is_secret = match kind {
+            Kind::Password => true,
+            Kind::Token => !(shapes::is_path(value) || is_one_of(name, &["token"]) && shapes::is_asset(value)),
+            Kind::Ambiguous => !(shapes::is_path(value) || shapes::is_keyword(value) || is_count(value)),
+            Kind::Possible => shapes::is_random(value) && !shapes::is_asset(value) && !shapes::is_base58_address(value),
+        };
+        let is_command = || !shell::is_inert(value) && (shell::is_command_line(value) || self.runs(name));
+        if is_secret && !shapes::is_reference(value) && !is_command() { shell::maskable_length(value) } else { 0 }
+    }
+}
+
+fn is_count(value: &str) -> bool {
+    value.len() < 4 && value.bytes().all(|c| c.is_ascii_digit())
+}
+
+/// The length of the unquoted value that `text` starts with. It goes on past `;` or `&` only into more of a password.
+pub(super) fn word_length(text: &str) -> usize {
+    let mut length = piece_length(text);
+    while let Some(rest) = text.get(length..).and_then(|rest| rest.strip_prefix(OPERATORS)) {
+        let (piece, after) = rest.split_at_checked(piece_length(rest)).unwrap_or_default();
+        let has_arguments = after.starts_with([' ', '\t']) && !piece.contains(['!', '@', '#', '%', '^']);
+        if !shell::is_noise(piece) || has_arguments {
+            break;
+        }
+        length += 1 + piece.len();
+    }
+    text.get(..length).unwrap_or_default().trim_end_matches([',', ')', '}', ']']).len()
+}
+
+/// Up to white space, a quote, an operator, an escaped line break, a command, or a comma before the next pair.
+fn piece_length(text: &str) -> usize {
+    let ends_here = |(at, c): &(usize, char)| {
+        let rest = text.get(at + c.len_utf8()..).unwrap_or_default();
+        match c {
+            '\\' => !rest.starts_with(|next: char| next.is_ascii_graphic() && !"nrt\"'\\".contains(next)),
+            '$' => rest.starts_with('('),
+            ',' => {
+                let name = leading(rest, |c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+                !name.is_empty() && rest.get(name.len()..).is_some_and(|rest| rest.starts_with(['=', ':']))
+            }
+            _ => c.is_whitespace() || matches!(c, '"' | '\'' | '`') || OPERATORS.contains(c),
+        }
+    };
+    text.char_indices().find(ends_here).map_or(text.len(), |(at, _)| at)
+}

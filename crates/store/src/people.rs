@@ -1,0 +1,45 @@
+//! The people that a call is made for or by, who may not approve it.
+
+use assent_policy::Prepared;
+use assent_protocol::admin::Key;
+use assent_protocol::fold;
+use serde::{Deserialize, Serialize};
+
+use crate::hash_key::HashKey;
+
+/// The claims in which identity providers name a person. Entra ID's `sub` differs for each application, and its `oid`
+/// does not.
+const NAMING_CLAIMS: [&str; 9] =
+    ["sub", "email", "emails", "preferred_username", "upn", "unique_name", "oid", "uid", "username"];
+
+/// Every name that those people go by, as keyed hashes, since a policy may keep these claims out of the log.
+#[derive(Serialize, Deserialize)]
+pub struct People {
+    #[serde(default)]
+    people: Vec<String>,
+}
+
+impl People {
+    /// The call's user, and whoever its agent is registered as.
+    pub fn behind(prepared: &Prepared, hash_key: &HashKey) -> Self {
+        let agent = prepared.agent();
+        let user =
+            prepared.call().user.iter().flat_map(|user| NAMING_CLAIMS.iter().flat_map(|claim| user.texts(claim)));
+        let names = user.chain(agent.subject.as_deref()).chain([agent.id.as_str()]);
+        Self { people: names.map(|name| digest(name, hash_key)).collect() }
+    }
+
+    pub fn add(&mut self, name: &str, hash_key: &HashKey) {
+        self.people.push(digest(name, hash_key));
+    }
+
+    /// Whether one of them holds `key`. A key's name says who holds it only if it is a mail address.
+    pub fn hold(&self, key: &Key, hash_key: &HashKey) -> bool {
+        let mut holder = key.subject.iter().chain(Some(&key.name).filter(|name| name.contains('@')));
+        holder.any(|name| self.people.contains(&digest(name, hash_key)))
+    }
+}
+
+fn digest(name: &str, hash_key: &HashKey) -> String {
+    hex::encode(hash_key.short::<16>(&[b"person", fold(name.trim()).as_bytes()]))
+}
