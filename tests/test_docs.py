@@ -15,7 +15,7 @@ from test_dev import Dev
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The other pages' examples need peers, and are run by the tests of their features.
-RUN_HERE = ["policy", "risk", "meters", "approvals", "authoring", "api", "clients", "log", "identity"]
+RUN_HERE = ["policy", "secrets", "risk", "meters", "approvals", "authoring", "api", "clients", "log", "identity"]
 
 
 def blocks(page):
