@@ -125,3 +125,23 @@ def test_postgres_is_downloaded_and_checked_when_none_is_installed(folder, stack
         assert {"tampered": "checksum", "missing": "404"}[mirror] in said
         assert "apt-get install postgresql" in said
         assert list(cache.iterdir()) == []
+
+
+def test_a_policy_that_is_saved_while_postgres_stalls_is_loaded_afterwards(folder, tmp_path):
+    policy = tmp_path / "policy.yaml"
+    policy.write_text("rules: [{id: a, action: a, effect: allow}]")
+    with Dev(folder, "--policy", policy, ASSENT_DATABASE_TIMEOUT="1s") as dev:
+        os.kill(dev.postgres_pid(), signal.SIGSTOP)
+        stalled = [
+            dev.postgres_pid(),
+            *map(int, subprocess.check_output(["pgrep", "-P", str(dev.postgres_pid())]).split()),
+        ]
+        try:
+            for pid in stalled:
+                os.kill(pid, signal.SIGSTOP)
+            policy.write_text("rules: [{id: a, action: a, effect: deny}]")
+            eventually(lambda: "Trying again" in dev.log.read_text())
+        finally:
+            for pid in stalled:
+                os.kill(pid, signal.SIGCONT)
+        eventually(lambda: dev.resolve("a").json().get("verdict") == "deny")

@@ -61,8 +61,10 @@ class Model:
 
         asks = {"large"} if amount > self.limits["large"] else set()
         asks |= {"spent"} if self.totals["spent"].get(agent, 0) + amount > self.limits["budget"] else set()
-        code = self.ask((agent, record["resource"], amount), asks, record) if asks else "allowed"
+        call = agent, record["resource"], amount
+        code = self.ask(call, asks, record)
         if code in ("allowed", "approved"):
+            self.approvals = {key: one for key, one in self.approvals.items() if one["call"] != call}
             self.totals["spent"][agent] += amount
             self.totals["each"][record["resource"]] += 1
             self.releasable[record["decision_id"]] = agent, amount
@@ -72,11 +74,11 @@ class Model:
         own = [one for one in self.approvals.values() if one["call"] == call]
         if any(one["status"] == "reject" for one in own):
             return "approval_rejected"
+        if not asks:
+            return "allowed"
         for status, code in ("approve", "approved"), ("pending", "approval_required"):
-            for one in own:
-                if one["status"] == status and asks <= one["asks"]:
-                    one["status"] = "used" if status == "approve" else status
-                    return code
+            if any(one["status"] == status and asks <= one["asks"] for one in own):
+                return code
         self.approvals[record["approval"]["id"]] = {"call": call, "asks": asks, "status": "pending"}
         return "approval_required"
 
@@ -93,7 +95,8 @@ class Model:
             self.totals[detail["meter"]].clear()
             self.releasable = {} if detail["meter"] == "spent" else self.releasable
         elif act.startswith("approval."):
-            assert self.approvals[detail["approval"]]["status"] == "pending"
+            answerable = ("pending", "approve") if act == "approval.reject" else ("pending",)
+            assert self.approvals[detail["approval"]]["status"] in answerable
             self.approvals[detail["approval"]]["status"] = act.removeprefix("approval.")
 
 

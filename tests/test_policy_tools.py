@@ -1,11 +1,13 @@
 import asyncio
 import json
+import os
 import subprocess
 
 import jsonschema
 import pytest
 import yaml
 from harness import ASSENT, ROOT, run
+from harness.process import environment
 from mcp import Client, StdioServerParameters
 
 EXAMPLES = ROOT / "docs/examples"
@@ -160,3 +162,28 @@ def test_the_advisor_works_from_typescript(imports):
     """  # noqa: E501
     command = ["node", "--input-type=module", "--eval", script, *imports, ASSENT, DESK]
     assert subprocess.check_output(command, cwd=ROOT / "tests", text=True, timeout=60) == "4 allow\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ("verify --json BAD --action a", 1),
+        ("log verify --json --checkpoint broken.yaml", 1),
+        ("policy validate broken.yaml", 1),
+        ("policy test empty.yaml", 1),
+        ("policy backtest empty.yaml", 1),
+        ("policy validate empty.yaml", 0),
+        ("log export", 0),
+        ("log tail", 0),
+    ],
+)
+def test_a_closed_pipe_changes_no_exit_status(tenant, tmp_path, command, status):
+    tenant.resolve("free.a")
+    (tmp_path / "broken.yaml").write_text("rules: [{id: a}]")
+    (tmp_path / "empty.yaml").write_text("rules: []")
+    (tmp_path / "empty.test.yaml").write_text("tests: [{name: a, action: a, expect: allow}]")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as closed:
+        options = {"env": environment(**tenant.env), "cwd": tmp_path, "stdout": closed, "timeout": 60}
+        assert subprocess.run([ASSENT, *command.split()], **options).returncode == status

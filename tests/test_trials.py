@@ -143,3 +143,57 @@ def test_a_shadow_stores_no_amount_that_the_live_policy_keeps_secret(tenant):
     ok(tenant.admin("PUT", "/policy/shadow", content=policy % "false" + meter))
     tenant.resolve("pay", {"salary": 987654321})
     assert "987654321" not in tenant.cli("log", "export").stdout
+
+
+HOLDING = """
+actions: {ship: {params: {n: integer, password: {type: string, max_length: 9, optional: true}}, facts: {hold: {type: boolean, optional: true}}}}
+rules:
+  - {id: held, action: ship, when: has(facts.hold) && facts.hold, effect: deny}
+  - {id: weak, action: ship, when: has(params.password) && size(params.password) < 3, effect: deny}
+  - {id: ship, action: ship, when: params.n < %d, effect: allow}
+"""
+
+
+def test_under_an_unchanged_policy_every_call_is_judged_and_a_change_is_found(tenant):
+    for _ in range(2):
+        tenant.set_policy(HOLDING % 10)
+        tenant.resolve("ship", {"n": 5}, facts={"undeclared": 1})
+        tenant.resolve("ship", {"n": 1, "password": "long"})
+        tenant.resolve("ship", {"n": 1, "password": "far too long"})
+    elsewhere = HOLDING % 10 + "  - {id: other, action: other, effect: deny}"
+    for report in backtest(tenant, elsewhere), ok(tenant.admin("POST", "/policy/backtest", content=elsewhere)):
+        assert (report["replayed"], report["changed"], report["unknown"]) == (6, 0, 0)
+
+    report = backtest(tenant, HOLDING % 3, status=1)
+    assert groups(report) == [("ship", "allow", "deny", None, 2)]
+    (unjudged,) = report["unjudged"]
+    assert (unjudged["action"], unjudged["lacking"], unjudged["count"]) == ("ship", ["params.password"], 4)
+
+
+def test_calls_that_cannot_be_judged_are_named_and_fail_the_backtest(tenant):
+    decision = refund(tenant, 5, facts={"hold": True})["decision_id"]
+    declared = REFUNDS.replace("    params:", "    facts: {hold: {type: boolean, optional: true}}\n    params:")
+    policy = declared + "  - {id: held, action: refund.execute, when: has(facts.hold), effect: deny}"
+    said = tenant.cli("policy", "backtest", "-", input=policy, status=1).stdout
+    assert "cannot be judged without facts.hold" in said and decision in said
+
+
+def test_a_held_call_and_its_repeat_are_one_call_to_a_backtest_and_to_a_shadow(tenant):
+    meter = "meters: [{id: paid, action: refund.execute, add: params.amount, max: 550}]"
+    candidate = REFUNDS.replace("effect: escalate", "effect: allow") + meter
+    tenant.set_policy(REFUNDS + meter)
+    ok(tenant.admin("PUT", "/policy/shadow", content=candidate))
+    refund(tenant, 500)
+    ok(tenant.approve(refund(tenant, 500)))
+    assert [refund(tenant, amount)["verdict"] for amount in (500, 50, 1)] == ["allow", "allow", "deny"]
+    expected = [("refund.execute", "escalate", "allow", "large", 1)]
+    assert groups(backtest(tenant, candidate, status=1)) == expected
+    assert groups(ok(tenant.admin("GET", "/policy/shadow/report"))) == expected
+
+
+def test_a_backtest_has_the_services_limit_of_steps(serve):
+    policy = "actions: {t: {params: {all: {type: list, of: integer}}}}\nrules: [{id: t, action: t, effect: allow}]"
+    tenant = Tenant(serve(MAX_STEPS=100), policy)
+    assert tenant.resolve("t", {"all": [1] * 200})["code"] == "evaluation_error"
+    assert backtest(tenant, policy)["changed"] == 0
+    assert ok(tenant.admin("POST", "/policy/backtest", content=policy))["changed"] == 0

@@ -69,3 +69,13 @@ def test_an_approval_shows_its_meters_against_their_limits(desk, browse):
     page = browse(desk, desk.add_key("approver"))
     page.get_by_role("link", name="TX-981").click()
     expect(page.get_by_role("listitem").filter(has_text="daily_refunds")).to_contain_text("420 of 500 in 24 hours")
+
+
+def test_an_approval_can_be_withdrawn_until_it_is_used(tenant, browse):
+    held = tenant.resolve("refund.execute", {"amount": 500})
+    page = browse(tenant)
+    page.goto(held["approval"]["url"])
+    press(page, "Approve")
+    press(page, "Withdraw")
+    expect(page.get_by_role("status")).to_contain_text("Rejected by admin")
+    assert tenant.resolve("refund.execute", {"amount": 500})["code"] == "approval_rejected"

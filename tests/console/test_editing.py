@@ -1,3 +1,5 @@
+import re
+
 from harness.load import at_once
 from playwright.sync_api import expect
 
@@ -131,3 +133,24 @@ def test_a_draft_outlives_the_sign_in_that_it_was_written_under(tenant, browse):
     press(page, "Review changes")
     expect(page.get_by_role("heading")).to_have_text("You are signed out")
     expect(page.get_by_label("What you wrote")).to_have_value("# an hour's work")
+
+
+def test_going_back_to_a_draft_never_undoes_what_was_published_meanwhile(tenant, browse):
+    page = editor(browse, tenant)
+    edit(page, "min: 0.01", "min: 5")
+    press(page, "Review changes")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Review changes")
+    tenant.set_policy(live(tenant) + "  - {id: no-wipe, action: wipe, effect: deny}\n")
+    page.go_back()
+    expect(page.get_by_role("status")).to_contain_text("Version 2 is live now")
+    expect(page.get_by_label("Draft")).to_have_value(re.compile("min: 5"))
+    press(page, "Review changes")
+    expect(page.get_by_role("alert")).to_contain_text("Someone published version 2")
+    press(page, "Review changes")
+    press(page, "Publish version 3")
+    expect(page.get_by_role("status")).to_contain_text("Version 3 is live")
+    assert "min: 5" in live(tenant) and "no-wipe" in live(tenant)
+
+    tenant.set_policy("rules: []")
+    page.reload()
+    expect(page.get_by_label("Draft")).to_have_value("rules: []")

@@ -53,11 +53,11 @@ def test_outcomes_are_reported_with_the_size_of_the_result(gateways, tenant):
     assert 10_000 < large["tokens"] < 10_020
 
 
-def test_a_server_that_dies_fails_its_calls_and_no_outcome_is_claimed(gateways, tenant):
+def test_a_server_that_dies_fails_its_calls_which_may_have_run(gateways, tenant):
     client = gateways.connect()
     assert "stopped before it answered" in client.call("crash")["error"]["message"]
     assert client.process.wait(30) == 1
-    assert "outcome" not in tenant.decisions()[0]
+    assert tenant.decisions()[0]["outcome"]["may_have_run"]
 
 
 @BOTH_REVISIONS
@@ -191,7 +191,8 @@ def test_a_lookup_is_cached_only_on_request(gateways, tenant, cache, lookups):
     assert [name for name, _ in gateways.mock.calls()].count("get_order") == lookups
 
 
-def test_a_lookup_that_gets_no_answer_refuses_the_call(gateways):
+def test_a_lookup_that_gets_no_answer_refuses_the_call(gateways, tenant):
+    tenant.set_policy("actions: {crm.crash: {risk: {verb: read}}}\nrules: [{id: all, action: '*', effect: allow}]")
     gateways.front = "http"
     client = gateways.connect(config="tools: {echo: {facts: {x: {tool: crash}}}}")
     assert refusal(client.call("echo")) == "lookup_failed"
@@ -285,12 +286,14 @@ def test_an_error_page_in_json_becomes_an_error_that_a_client_can_read(gateways,
     assert refusal(client.call("echo")) == "budget_exceeded"
 
 
-def test_a_task_is_refused_with_an_error_and_its_handle_is_no_outcome(gateways, tenant):
+def test_a_task_is_refused_with_an_error_and_its_handle_is_no_success(gateways, tenant):
     client = gateways.connect()
     refused, started = (client.request("tools/call", name=tool, task={}) for tool in ("sync_contacts", "echo"))
     assert (refused["error"]["code"], refusal(refused)) == (-31403, "unknown_action")
     assert started["result"]["task"]["taskId"] == "t1"
-    assert client.close() == 0 and "outcome" not in tenant.decisions()[0]
+    assert client.close() == 0
+    outcome = tenant.decisions()[0]["outcome"]
+    assert (outcome["ok"], outcome["may_have_run"]) == (False, True)
 
 
 def test_a_result_that_comes_on_a_resumed_stream_is_reported_too(gateways, tenant, stack):

@@ -41,6 +41,11 @@ class Web:
         self._server.server_activate()
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
+    def over_tls(self, context):
+        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:")
+        return self
+
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self

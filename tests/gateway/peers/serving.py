@@ -145,6 +145,8 @@ class Handler(BaseHTTPRequestHandler):
         if not {META + "protocolVersion", META + "clientCapabilities"} <= set(meta):
             return -32602
         name = message["params"].get("name") or message["params"].get("uri") or ""
+        if message["method"] in ("tasks/get", "tasks/cancel", "tasks/update"):
+            name = message["params"]["taskId"]
         mirrored = header("mcp-protocol-version"), header("mcp-method"), header("mcp-name")
         return -32020 if mirrored != (meta[META + "protocolVersion"], message["method"], name) else None
 

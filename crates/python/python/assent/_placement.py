@@ -47,8 +47,14 @@ def _is_above_another_decorator() -> bool:
 def _is_held_elsewhere(decorated: object) -> bool:
     layers = tuple(_layers(decorated))
     own = _owned_by(layers[:-1]) | {id(layers)}
-    holders = gc.get_referrers(*layers)
-    return any(id(holder) not in own and not isinstance(holder, types.FrameType) for holder in holders)
+    return any(id(holder) not in own and not _is_local_variable(holder) for holder in gc.get_referrers(*layers))
+
+
+def _is_local_variable(holder: object) -> bool:
+    """Whether it belongs to a call that is under way, as a cell does until a closure takes it into its tuple."""
+    if isinstance(holder, types.CellType):
+        return not any(isinstance(one, tuple) for one in gc.get_referrers(holder))
+    return isinstance(holder, types.FrameType)
 
 
 def _layers(decorated: object) -> Iterator[object]:
