@@ -79,7 +79,8 @@ def test_int_takes_only_a_whole_number(text, code):
 @pytest.mark.parametrize(
     "rules",
     [
-        '[{id: all, action: t, effect: allow}, {id: no, action: t, when: params.url.path.startsWith("/admin/"), effect: deny}]',
+        '[{id: all, action: t, effect: allow}, '
+        '{id: no, action: t, when: params.url.path.startsWith("/admin/"), effect: deny}]',
         """[{id: most, action: t, when: '!params.url.path.startsWith("/admin/")', effect: allow}]""",
     ],
 )

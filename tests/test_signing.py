@@ -19,7 +19,11 @@ actions: {pay: {params: {amount: number, note: {type: string, optional: true}}}}
 rules:
   - {id: open, action: pay, when: &odd 'string(now).matches(r"\\.\\d\\d[13579]")', effect: allow}
   - {id: cap, action: pay, when: *odd, effect: rewrite, rewrite: [{cap: amount, max: 100}]}
-  - {id: note, action: pay, when: 'string(now).matches(r"\\.\\d[0-4]")', effect: rewrite, rewrite: [{set: note, value: x}]}
+  - id: note
+    action: pay
+    when: 'string(now).matches(r"\\.\\d[0-4]")'
+    effect: rewrite
+    rewrite: [{set: note, value: x}]
 meters:
   - {id: halves, action: pay, per: ['string(now).matches(r"\\.\\d[0-4]")']}
 """

@@ -146,7 +146,10 @@ def test_a_shadow_stores_no_amount_that_the_live_policy_keeps_secret(tenant):
 
 
 HOLDING = """
-actions: {ship: {params: {n: integer, password: {type: string, max_length: 9, optional: true}}, facts: {hold: {type: boolean, optional: true}}}}
+actions:
+  ship:
+    params: {n: integer, password: {type: string, max_length: 9, optional: true}}
+    facts: {hold: {type: boolean, optional: true}}
 rules:
   - {id: held, action: ship, when: has(facts.hold) && facts.hold, effect: deny}
   - {id: weak, action: ship, when: has(params.password) && size(params.password) < 3, effect: deny}

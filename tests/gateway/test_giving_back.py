@@ -9,7 +9,8 @@ from .peers.serving import Fault, Server, text
 from .wire import refusal
 
 POLICY = """
-actions: {crm.pay: {params: {amount: {type: number, optional: true}, order: {type: string, optional: true}}, open: true}}
+actions:
+  crm.pay: {params: {amount: {type: number, optional: true}, order: {type: string, optional: true}}, open: true}
 rules: [{id: all, action: "crm.*", effect: allow}]
 meters: [{id: calls, action: crm.pay}, {id: once, action: crm.pay, release: on_error}]
 """

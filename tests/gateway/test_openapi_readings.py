@@ -8,7 +8,8 @@ from harness import run
 
 PASSWORD = {"$ref": "#/components/schemas/Text", "writeOnly": True}
 POLICY = """
-actions: {api.put: {open: true, params: {body: {type: object, open: true, fields: {kind: {type: string, optional: true}}}}}}
+actions:
+  api.put: {open: true, params: {body: {type: object, open: true, fields: {kind: {type: string, optional: true}}}}}
 rules:
   - {id: all, action: "api.*", effect: allow}
   - {id: no-admins, action: api.put, when: has(params.body.kind) && params.body.kind == "admin", effect: deny}
