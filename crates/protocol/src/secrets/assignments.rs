@@ -60,6 +60,7 @@ impl<'a> Scan<'a> {
         let kind = match name {
             _ if before.ends_with(['?', '&']) || before.ends_with("&amp;") => names::kind_in_query(name)?,
             "value" | "Value" => names::kind_of(name_of_pair(before)?)?,
+            "key" | "Key" if ["API ", "api ", "ecret "].iter().any(|word| before.ends_with(word)) => Kind::Token,
             _ => names::kind_of(name)?,
         };
 
@@ -84,11 +85,16 @@ impl<'a> Scan<'a> {
         let Assignment { name, kind, start, .. } = *assignment;
         let mut value = self.value_at(start);
         if let Some(credential) = self.value_after_scheme(value.range.start) {
-            self.keep(name, kind, credential.range.clone());
+            self.mask_value(name, kind, credential.range.clone());
             return credential.range.end;
         }
         if ends_in(name, &["cookie"]) && self.part(&value.range).contains('=') {
-            return self.find_in_cookies(value.range.start);
+            return self.find_in_cookies(value.range.start).max(if value.is_quoted { start } else { value.range.end });
+        }
+        if assignment.style == Style::Colon
+            && let Some(line) = self.only_line_of_block(start)
+        {
+            value = line;
         }
         // The type in `password: str = "x"` stands between the name and its value.
         if shapes::is_keyword(self.part(&value.range)) && self.after(value.range.end).starts_with(" = ") {
@@ -96,7 +102,7 @@ impl<'a> Scan<'a> {
         }
         let is_secret = value.is_quoted || self.is_bare_secret(assignment, &value);
         if is_secret && !ends_in(name, &["connectionstring"]) {
-            self.keep(name, kind, value.range.clone());
+            self.mask_value(name, kind, value.range.clone());
         }
         // A value that is no secret may hold one, as a call with arguments does.
         if value.is_quoted { start } else { start.max(value.range.end.saturating_sub(2 * LONGEST_NAME)) }
@@ -110,7 +116,9 @@ impl<'a> Scan<'a> {
         let is_identifier = word.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
         match style {
             Style::Element => after.starts_with("</"),
-            Style::Tight if is_in_capitals => !(word.contains('(') && after.starts_with(['"', '\'', ')'])),
+            Style::Tight if is_in_capitals => {
+                !(shapes::is_expression(word) && word.contains('(') && after.starts_with(['"', '\'', ')']))
+            }
             _ if shapes::is_expression(word) || word.starts_with(['=', '-']) => false,
             Style::Tight => {
                 let is_argument =
@@ -130,6 +138,33 @@ impl<'a> Scan<'a> {
         }
     }
 
+    /// The value of YAML's `name: |`, which is on the next line.
+    fn only_line_of_block(&self, start: usize) -> Option<Value> {
+        let rest = self.after(start).strip_prefix(['|', '>'])?;
+        let rest = rest.strip_prefix('-').unwrap_or(rest).trim_start_matches('\r').strip_prefix("\n ")?;
+        let value = self.value_at(self.place_of(rest.trim_start_matches(' ')));
+        Some(value)
+            .filter(|value| shapes::is_mixed(self.part(&value.range)) && ends_a_line(self.after(value.range.end)))
+    }
+
+    /// Finds a value that follows its name as a function's next argument, as in `getenv("API_KEY", "x")`.
+    pub(super) fn find_pairs(&mut self) {
+        for at in memchr::memchr_iter(b',', self.text.as_bytes()) {
+            let Some(written) = self.before(at).strip_suffix(['"', '\'']) else { continue };
+            let name = trailing(written, LONGEST_NAME, is_in_name);
+            let opening = written.get(..written.len() - name.len()).unwrap_or_default();
+            let is_first = ["(\"", "('", "(\"#", "('#"].iter().any(|start| opening.ends_with(start));
+            let rest = self.after(at + 1).trim_start_matches(' ');
+            if is_first
+                && let Some(kind) = names::kind_of(name)
+                && let Some(value) = self.quoted_at(self.place_of(rest))
+                && (shapes::is_mixed(self.part(&value.range)) || shapes::is_random(self.part(&value.range)))
+            {
+                self.mask_value(name, kind, value.range);
+            }
+        }
+    }
+
     /// Masks each value of `a=b; c=d`. Returns how far it has read.
     fn find_in_cookies(&mut self, mut start: usize) -> usize {
         loop {
@@ -139,7 +174,7 @@ impl<'a> Scan<'a> {
             }
             let value = self.value_at(start + name.len() + 1);
             if !is_one_of(name, &["path", "domain", "expires", "max-age", "samesite"]) {
-                self.keep(name, Kind::Token, value.range.clone());
+                self.mask_value(name, Kind::Token, value.range.clone());
             }
             let Some(rest) = self.after(value.range.end).strip_prefix(';') else { return value.range.end };
             start = self.place_of(rest.trim_start_matches(' '));
@@ -152,7 +187,9 @@ fn is_in_name(c: char) -> bool {
 }
 
 fn is_header(name: &str) -> bool {
-    is_one_of(name, &["authorization", "private-token", "api-key"]) || name.starts_with("X-") || name.starts_with("x-")
+    is_one_of(name, &["authorization", "private-token", "api-key", "apikey"])
+        || name.starts_with("X-")
+        || name.starts_with("x-")
 }
 
 /// The `NAME` in the text before the last word of `name: NAME, value`.

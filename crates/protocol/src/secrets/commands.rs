@@ -41,6 +41,9 @@ pub(super) const PROGRAMS: &[(&str, Flags)] = &[
     ("zip", &[("-P", Takes::Value)]),
     ("unzip", &[("-P", Takes::Value)]),
     ("7z", &[("-p", Takes::Attached)]),
+    ("twine", &[("-p", Takes::Value)]),
+    ("mosquitto_", &[("-P", Takes::Value)]),
+    ("keytool", &[("-storepass", Takes::Value), ("-keypass", Takes::Value)]),
 ];
 
 /// Reads a command's arguments one by one.

@@ -69,32 +69,6 @@ impl Scan<'_> {
             }
         }
     }
-
-    /// Masks the base64 that follows a key's opening line. Returns how far it has read.
-    fn find_in_pem(&mut self, start: usize) -> usize {
-        if super::trailing(self.before(start), 48, |c| c != '\n')
-            .rsplit("-----")
-            .nth(1)
-            .is_some_and(|line| line.starts_with("END"))
-        {
-            return start;
-        }
-        let mut rest = skip_breaks(self.after(start));
-        while ["Proc-Type:", "DEK-Info:", "Version:", "Comment:"].iter().any(|header| rest.starts_with(header)) {
-            rest = skip_breaks(rest.trim_start_matches(|c| !matches!(c, '\n' | '\\')));
-        }
-        let mut body = self.place_of(rest)..self.place_of(rest);
-        loop {
-            let line = leading(rest, |c| c.is_ascii_alphanumeric() || "+/=".contains(c));
-            // A line in lower case could be a command.
-            if !line.contains(|c: char| c.is_ascii_uppercase() || c == '=') {
-                self.found.push(body.clone());
-                return body.end;
-            }
-            body.end = self.place_of(rest) + line.len();
-            rest = skip_breaks(self.after(body.end));
-        }
-    }
 }
 
 impl Form {
@@ -128,16 +102,4 @@ fn is_name(body: &str) -> bool {
         word.len() <= 14 && word.len() - letters.len() <= 4 && is_one_case
     };
     body.split(['-', '_', '.']).all(is_word)
-}
-
-/// Line breaks may be written as `\n`, as they are in JSON.
-fn skip_breaks(mut text: &str) -> &str {
-    loop {
-        text = text.trim_start();
-        let escape = text.trim_start_matches('\\');
-        match escape.strip_prefix(['n', 'r']).filter(|_| escape.len() < text.len()) {
-            Some(rest) => text = rest,
-            None => return text,
-        }
-    }
 }

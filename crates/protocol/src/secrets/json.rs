@@ -6,7 +6,8 @@ use super::{Detector, MASK, masked, shapes, shell};
 use crate::{Json, Object};
 
 /// In an object such as `token: {value: …, scope: …}`, the keys that hold the credential itself.
-const HOLDERS: &[&str] = &["value", "key", "code", "data", "raw", "header", "access", "refresh", "signature"];
+const HOLDERS: &[&str] =
+    &["value", "key", "code", "data", "raw", "header", "access", "refresh", "signature", "id", "string", "parameter"];
 
 impl Detector<'_> {
     /// The entry `key` of `object` with its credentials masked. `None` if it has none.
@@ -27,9 +28,21 @@ impl Detector<'_> {
             (Some(Kind::Ambiguous), Json::Number(number)) => (number.as_str().len() >= 4).then(|| MASK.into()),
             (Some(_), Json::Number(_)) => Some(MASK.into()),
             (None, Json::String(text)) => self.mask_text(text).map(Json::String),
+            (Some(_), Json::String(login))
+                if is_one_of(name, &["auth"])
+                    && let Some(colon) = login.find(':')
+                    && !login.contains([' ', '/']) =>
+            {
+                self.mask_end(login, &Credential { name, kind: Kind::Password, offset: colon + 1 })
+            }
             (Some(kind), Json::String(text)) => self.mask_end(text, &Credential { name, kind, offset: 0 }),
             (Some(Kind::Token), Json::Object(object)) if ends_in(name, &["token", "authorization"]) => {
                 replace_entries(object, |key, value| self.mask_entry(object, key).or_else(|| mask_holder(key, value)))
+            }
+            (Some(Kind::Token), Json::Array(items))
+                if ends_in(name, &["authorization"]) && items.iter().all(|item| item.as_object().is_some()) =>
+            {
+                replace_items(items, |_, item| self.mask(name, item))
             }
             (Some(Kind::Password | Kind::Token), _) => self.mask_every_value(name, value),
             (Some(_), Json::Array(items)) if is_one_of(name, &["auth"]) && items.len() == 2 => {
@@ -100,13 +113,18 @@ impl Detector<'_> {
     }
 }
 
-/// The text in a pair such as `{name: Authorization, value: …}` goes by the name beside it.
+/// The text in a pair such as `{name: Authorization, value: …}` goes by the name beside it. So does the text that a
+/// browser is told to type into a field.
 fn known_as<'a>(object: &'a Object, key: &'a str) -> &'a str {
-    if !matches!(key, "value" | "Value") {
+    if !matches!(key, "value" | "Value" | "ParameterValue" | "text") {
         return key;
     }
-    let mut beside = ["name", "key", "Name", "Key"].into_iter().filter_map(|name| object.get(name)?.as_str());
-    beside.find(|name| names::kind_of(name).is_some()).unwrap_or(key)
+    let beside = |keys: &'static [&'static str]| keys.iter().filter_map(|key| object.get(key)?.as_str());
+    if beside(&["selector", "element"]).any(names::is_password_field) {
+        return "password";
+    }
+    let mut names = beside(&["name", "key", "Name", "Key", "ParameterKey"]).filter(|_| key != "text");
+    names.find(|name| names::kind_of(name).is_some()).unwrap_or(key)
 }
 
 fn is_header(name: &str) -> bool {

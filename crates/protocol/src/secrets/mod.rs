@@ -8,7 +8,9 @@ mod commands;
 mod formats;
 mod json;
 mod names;
+mod pem;
 mod phrases;
+mod quoting;
 mod shapes;
 mod shell;
 mod urls;
@@ -45,6 +47,8 @@ struct Scan<'a> {
     text: &'a str,
     detector: &'a Detector<'a>,
     found: Vec<Range<usize>>,
+    /// The places of the operators that a shell would act on. Few texts need them looked for.
+    operators: OnceCell<Vec<usize>>,
 }
 
 /// The text with its credentials masked. `None` if it has none.
@@ -64,10 +68,11 @@ impl<'a> Detector<'a> {
 
     /// The places of the secrets in `text`, in no order. They may overlap.
     fn find(&self, text: &str) -> Vec<Range<usize>> {
-        let mut scan = Scan { text, detector: self, found: Vec::new() };
+        let mut scan = Scan { text, detector: self, found: Vec::new(), operators: OnceCell::new() };
         if text.len() >= SHORTEST_TEXT {
             scan.find_formats();
             scan.find_assignments();
+            scan.find_pairs();
             scan.find_phrases();
         }
         scan.found
@@ -99,6 +104,12 @@ impl<'a> Scan<'a> {
     /// Where `rest`, an end of the text, starts.
     fn place_of(&self, rest: &str) -> usize {
         self.text.len() - rest.len()
+    }
+
+    /// Whether a shell that reads the whole text would end a command, or redirect one, within `range`.
+    fn has_operator_in(&self, range: &Range<usize>) -> bool {
+        let operators = self.operators.get_or_init(|| quoting::unquoted_operators(self.text));
+        operators.get(operators.partition_point(|at| *at < range.start)).is_some_and(|at| range.contains(at))
     }
 
     /// Whether a word starts here. An escape such as `\n` or `%20` ends the word before it.

@@ -109,6 +109,13 @@ const OTHER_PASSES: &[&str] = &["boarding", "season", "day", "first", "second", 
 const OTHER_KEYS: &[&str] =
     &["public", "pub", "primary", "foreign", "sort", "partition", "cache", "idempotency", "object", "issue", "project"];
 
+/// After a credential's name, these words say which of several it is.
+const VARIANTS: &[&str] = &["prod", "production", "staging", "dev", "live", "new", "old", "current", "ro", "rw"];
+/// After a credential's name, these words stand for something about it.
+const PROPERTIES: &[&str] = &[
+    "id", "name", "file", "path", "dir", "url", "uri", "endpoint", "arn", "ref", "address", "mint", "version", "expiry",
+];
+
 const LONGEST_WORD: usize = 24;
 
 /// Whether `name` is plainly a credential's, in any style: `password`, `X-Api-Key`, `accessToken2`.
@@ -118,6 +125,21 @@ pub fn names_a_credential(name: &str) -> bool {
 
 /// `None` for an ordinary name.
 pub(super) fn kind_of(name: &str) -> Option<Kind> {
+    kind_by_ending(name).or_else(|| kind_before_suffix(name))
+}
+
+/// For `password_new` and `API_KEY_OPENAI`, but not `password_length` or `TOKEN_URL`.
+fn kind_before_suffix(name: &str) -> Option<Kind> {
+    let (start, last) = split_last_word(name);
+    let is_variant = is_one_of(last, VARIANTS);
+    if !is_variant && (!start.ends_with('_') || last.contains(char::is_lowercase) || is_one_of(last, PROPERTIES)) {
+        return None;
+    }
+    let kind = kind_by_ending(start).filter(|kind| matches!(kind, Kind::Password | Kind::Token))?;
+    Some(if is_variant { kind } else { Kind::Possible })
+}
+
+fn kind_by_ending(name: &str) -> Option<Kind> {
     let ending = Ending::of(name);
     if ending.is_any(PASSWORDS) {
         return Some(Kind::Password);
@@ -139,13 +161,18 @@ pub(super) fn kind_of(name: &str) -> Option<Kind> {
 pub(super) fn kind_in_query(name: &str) -> Option<Kind> {
     match split_last_word(name).1 {
         last if is_one_of(last, &["sig", "signature"]) => Some(Kind::Token),
-        _ if is_one_of(name, &["key", "code"]) => Some(Kind::Possible),
+        _ if is_one_of(name, &["key", "code", "appid"]) => Some(Kind::Possible),
         _ => kind_of(name),
     }
 }
 
 pub(super) fn is_one_of(word: &str, words: &[&str]) -> bool {
     words.iter().any(|known| known.eq_ignore_ascii_case(word))
+}
+
+/// Whether a text that describes a form's field, as `#password` or `Password field` does, means one for a password.
+pub(super) fn is_password_field(description: &str) -> bool {
+    description.len() <= 100 && description.to_ascii_lowercase().contains("password")
 }
 
 /// Whether the name ends so, once case and separators are dropped.

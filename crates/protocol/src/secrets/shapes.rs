@@ -68,6 +68,12 @@ pub(super) fn is_asset(value: &str) -> bool {
         || value.strip_prefix("0x").is_some_and(|hex| hex.len() == 40 && hex.bytes().all(|c| c.is_ascii_hexdigit()))
 }
 
+/// Whether it is short and names a common currency, as `usdc`, `wstETH` and `USDC.e` do.
+pub(super) fn is_common_currency(value: &str) -> bool {
+    let is_word = value.len() <= 7 && value.chars().all(|c| c.is_ascii_alphabetic() || c == '.');
+    is_word && ["usd", "eur", "btc", "eth", "dai", "sol"].iter().any(|code| value.to_ascii_lowercase().contains(code))
+}
+
 /// Whether it has the form of an address on a chain that writes them in base 58.
 pub(super) fn is_base58_address(value: &str) -> bool {
     (43..=44).contains(&value.len()) && value.bytes().all(|c| c.is_ascii_alphanumeric() && !b"0OIl".contains(&c))
@@ -79,18 +85,25 @@ pub(super) fn is_path(value: &str) -> bool {
         let folder = leading(rest, |c| c != '/');
         folder.len() != 1 && folder.bytes().skip(1).all(|c| c.is_ascii_lowercase() || b"._-".contains(&c))
     };
+    let is_base64 =
+        |rest: &str| rest.contains('+') || rest.bytes().filter(u8::is_ascii_uppercase).count() > rest.len() / 4;
     ["~/", "./", "../"].iter().any(|start| value.starts_with(start))
-        || value.strip_prefix('/').is_some_and(|rest| starts_plainly(rest) && !rest.contains('+'))
+        || value.strip_prefix('/').is_some_and(|rest| starts_plainly(rest) && !is_base64(rest))
 }
 
 /// Whether it only refers to a secret, as `$TOKEN`, `${token}` and `{{ token }}` do.
 pub(super) fn is_reference(value: &str) -> bool {
     let is_variable = |rest: &str| {
         let name = leading(rest, |c| c.is_ascii_alphanumeric() || c == '_');
-        let is_plain = !name.contains(char::is_lowercase) || name.contains('_');
+        // Passwords start with `$` too, as `$uper_Secret` and `$ECRET99X` do.
+        let is_plain = match name.contains('_') {
+            true => !(name.contains(char::is_lowercase) && name.contains(char::is_uppercase)),
+            false => name.chars().all(|c| c.is_ascii_uppercase()),
+        };
         name.len() > 1 && name.starts_with(|c: char| !c.is_ascii_digit()) && is_plain
     };
-    let is_template = value.starts_with("${") && value.contains('}') || value.starts_with("{{");
+    let is_template =
+        ["${", "{{"].iter().any(|start| value.starts_with(start)) && (value.contains('}') || value.ends_with("{{"));
     is_template || value.strip_prefix('$').is_some_and(is_variable)
 }
 

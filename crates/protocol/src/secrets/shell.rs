@@ -27,7 +27,7 @@ pub(super) fn is_command_line(text: &str) -> bool {
     };
     // The words on the lines of a key are base64, which can start with a slash.
     let arguments = text.lines().flat_map(|line| line.split_ascii_whitespace().skip(1));
-    arguments.into_iter().any(is_shell) || text.contains("$IFS") || text.contains("${IFS")
+    arguments.into_iter().any(is_shell) || is_piped_to_a_shell(text) || text.contains("$IFS") || text.contains("${IFS")
 }
 
 /// Whether no shell could take the text for anything but one meaningless word.
@@ -47,11 +47,16 @@ pub(super) fn maskable_length(text: &str) -> usize {
 
 /// Whether what follows an operator is more of a password, as in `p&S5w0rd`, and no command or next pair.
 pub(super) fn is_noise(word: &str) -> bool {
-    let has = |test: fn(&u8) -> bool| word.bytes().any(|byte| test(&byte));
-    let is_scrambled = has(u8::is_ascii_uppercase) && (has(u8::is_ascii_lowercase) || has(u8::is_ascii_digit));
-    let is_odd =
-        is_scrambled || word.contains(['!', '@', '#', '%', '^']) || word.starts_with(|c: char| c.is_ascii_digit());
-    is_odd && !word.contains(['/', '=', '(', '{', '~']) && !word.starts_with('$')
+    let has = |text: &str, test: fn(&u8) -> bool| text.bytes().any(|byte| test(&byte));
+    let has_inner_capital = has(word.get(1..).unwrap_or_default(), u8::is_ascii_uppercase);
+    let is_scrambled = match has(word, u8::is_ascii_digit) {
+        true => has(word, u8::is_ascii_uppercase) || word.len() >= 10 || word.starts_with(|c: char| c.is_ascii_digit()),
+        false => has_inner_capital && has(word, u8::is_ascii_lowercase),
+    };
+    let name = leading(word, |c| c.is_ascii_alphanumeric() || "_-.%[]".contains(c));
+    let is_pair = word.get(name.len()..).is_some_and(|rest| rest.starts_with('='));
+    let is_odd = is_scrambled || word.contains(['!', '@', '#', '%', '^']);
+    is_odd && !is_pair && !word.contains(['/', '{', '~']) && !word.starts_with(['$', '('])
 }
 
 /// The variables that any text among `values` runs as commands.
@@ -66,7 +71,9 @@ pub(super) fn variables_run_in(values: &Object) -> HashSet<&str> {
             }
             Json::Array(items) => {
                 for [flag, script] in items.array_windows() {
-                    variables.extend(script.as_str().and_then(first_variable).filter(|_| flag.as_str() == Some("-c")));
+                    variables.extend(
+                        script.as_str().and_then(first_variable).filter(|_| flag.as_str().is_some_and(takes_a_script)),
+                    );
                 }
                 waiting.extend(items.iter().map(|item| ("", item)));
             }
@@ -89,12 +96,17 @@ pub(super) fn variables_run_by(script: &str) -> impl Iterator<Item = &str> {
             "" => follows_another || before.ends_with("$("),
             "echo" | "printf" => is_piped_to_a_shell(crate::cut(rest, REACH)),
             _ => {
-                command.contains("eval")
-                    || ["exec", "sudo", "then", "do", " -c"].iter().any(|end| command.ends_with(end))
+                let last = command.rsplit(' ').next()?;
+                command.contains("eval") || matches!(last, "exec" | "sudo" | "then" | "do") || takes_a_script(last)
             }
         };
         is_run.then_some(name)
     })
+}
+
+/// As in `bash -lc`, `mysql -e` and `sh <<<`.
+fn takes_a_script(flag: &str) -> bool {
+    matches!(flag, "-e" | "<<<") || flag.len() <= 5 && flag.starts_with('-') && flag.ends_with('c')
 }
 
 /// The name of the variable that the text starts with.

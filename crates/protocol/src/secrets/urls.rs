@@ -28,7 +28,8 @@ impl Scan<'_> {
         }
         // Outside quotes, a shell ends the URL at a `;` or `&`.
         let lead = self.before(at - scheme.len());
-        let is_one_word = lead.is_empty() || lead.ends_with(['"', '\'']) || !password.contains(OPERATORS);
+        let is_quoted = || lead.ends_with(['"', '\'']) && !self.has_operator_in(&(start..start + credentials.len()));
+        let is_one_word = lead.is_empty() || !password.contains(OPERATORS) || is_quoted();
         let length = if is_one_word { password.len() } else { word_length(password) };
         if !shapes::is_placeholder(password) && !shell::is_command_line(password) {
             let start = start + user.len() + 1;

@@ -11,6 +11,8 @@ const REACH: usize = 400;
 /// The words that say how the credential after them is to be read.
 const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "apikey", "key", "negotiate", "ntlm", "ssws", "oauth"];
 
+const QUOTES: [&str; 6] = ["\"\"\"", "'''", "\"", "'", "\\\"", "\\'"];
+
 /// A value in a text, without its quotes.
 pub(super) struct Value {
     pub range: Range<usize>,
@@ -29,37 +31,39 @@ impl Scan<'_> {
 
     /// The credential at `start`, after its scheme if it has one, as in `Bearer x`.
     pub(super) fn value_after_scheme(&self, start: usize) -> Option<Value> {
-        let (scheme, rest) = crate::cut(self.after(start), 12).split_once(' ')?;
-        let is_known = is_one_of(scheme, SCHEMES) && !rest.starts_with(char::is_whitespace);
-        is_known.then(|| self.value_at(start + scheme.len() + 1)).filter(|value| !value.is_quoted)
+        let near = crate::cut(self.after(start), REACH);
+        let scheme = leading(near, |c| c.is_ascii_alphabetic() || c == '-');
+        let rest = near.get(scheme.len()..)?.strip_prefix(' ')?.trim_start_matches(' ');
+        let is_scheme = is_one_of(scheme, SCHEMES)
+            || scheme.starts_with(char::is_uppercase) && shapes::is_random(leading(rest, |c| !" \"'\n".contains(c)));
+        is_scheme.then(|| self.value_at(start + near.len() - rest.len())).filter(|value| !value.is_quoted)
     }
 
     /// Masks the value of `name`, unless it is no secret after all.
-    pub(super) fn keep(&mut self, name: &str, kind: Kind, range: Range<usize>) {
+    pub(super) fn mask_value(&mut self, name: &str, kind: Kind, range: Range<usize>) {
         let value = self.part(&range);
-        if !shapes::is_placeholder(value) && !shapes::is_keyword(value) {
+        let is_plain_path = shapes::is_path(value) && !shapes::is_mixed(value);
+        if !shapes::is_placeholder(value) && !shapes::is_keyword(value) && !is_plain_path {
             self.found.push(range.start..range.start + self.detector.secret_length(name, kind, value));
         }
     }
 
-    fn quoted_at(&self, start: usize) -> Option<Value> {
-        let rest = self.after(start);
-        let quote = ["\"", "'", "\\\"", "\\'"].into_iter().find(|quote| rest.starts_with(quote))?;
+    pub(super) fn quoted_at(&self, start: usize) -> Option<Value> {
+        // A letter before the quote says how to read the string, as in Python's `b"x"` and SQL's `N'x'`.
+        let rest = self.after(start).strip_prefix(['b', 'r', 'u', 'N', 'E']).unwrap_or(self.after(start));
+        let quote = QUOTES.into_iter().find(|quote| rest.starts_with(quote))?;
         let inside = rest.get(quote.len()..)?;
         let is_escaped = |at: usize| {
             quote == "\"" && trailing(inside.get(..at).unwrap_or_default(), 8, |c| c == '\\').len() % 2 == 1
         };
         let length = inside.match_indices(quote).map(|(at, _)| at).find(|at| !is_escaped(*at))?;
-        let content = inside.get(..length)?;
+        let range = self.place_of(inside)..self.place_of(inside) + length;
+        let content = self.part(&range);
         // In `echo 'password='; reboot; echo ''` the quote closes a string, and commands come after it.
-        let line = trailing(self.before(start), REACH, |c| c != '\n');
-        let may_close = line.matches(quote).count() % 2 == 1;
-        if content.contains('\n') || may_close && (content.contains(OPERATORS) || content.starts_with([' ', ',', ')']))
-        {
-            return None;
-        }
-        let start = start + quote.len();
-        Some(Value { range: start..start + length, is_quoted: true })
+        let may_close = trailing(self.before(start), REACH, |c| c != '\n').matches(quote).count() % 2 == 1;
+        let holds_commands = content.contains(OPERATORS) && (may_close || self.has_operator_in(&range));
+        let is_no_value = content.contains('\n') || holds_commands || may_close && content.starts_with([' ', ',', ')']);
+        (!is_no_value).then_some(Value { range, is_quoted: true })
     }
 }
 
@@ -68,7 +72,8 @@ impl Detector<'_> {
     pub(super) fn secret_length(&self, name: &str, kind: Kind, value: &str) -> usize {
         let is_secret = match kind {
             Kind::Password => true,
-            Kind::Token => !(shapes::is_path(value) || is_one_of(name, &["token"]) && shapes::is_asset(value)),
+            Kind::Token if is_one_of(name, &["token"]) && shapes::is_asset(value) => false,
+            Kind::Token => !(shapes::is_path(value) || shapes::is_common_currency(value)),
             Kind::Ambiguous => !(shapes::is_path(value) || shapes::is_keyword(value) || is_count(value)),
             Kind::Possible => shapes::is_random(value) && !shapes::is_asset(value) && !shapes::is_base58_address(value),
         };
