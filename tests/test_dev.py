@@ -145,3 +145,12 @@ def test_a_policy_that_is_saved_while_postgres_stalls_is_loaded_afterwards(folde
             for pid in stalled:
                 os.kill(pid, signal.SIGCONT)
         eventually(lambda: dev.resolve("a").json().get("verdict") == "deny")
+
+
+def test_a_save_says_which_version_of_someone_else_it_replaces(folder, tmp_path):
+    policy = tmp_path / "policy.yaml"
+    policy.write_text("rules: [{id: a, action: a, effect: allow}]")
+    with Dev(folder, "--policy", policy) as dev:
+        run("rules", "add", "{id: b, action: b, effect: deny}", env=dev.env)
+        policy.write_text("rules: [{id: a, action: a, effect: deny}]")
+        eventually(lambda: "which was not made from it" in dev.log.read_text())

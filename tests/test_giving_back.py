@@ -9,7 +9,7 @@ import time
 
 import httpx
 import pytest
-from assent import CallRefused, Client, VerdictVerificationError, guard
+from assent import CallRefused, Client, VerdictVerificationError, guard, verify_verdict
 from harness import Tenant, Web, body, eventually, ok, problem
 from harness.process import environment
 
@@ -61,13 +61,12 @@ def relay(tenant, meddle):
 def test_a_call_that_did_not_run_gives_back_its_charges_and_its_approval(tenant, replicas):
     approved(tenant, 500)
     key = {"Idempotency-Key": "k"}
-    first = tenant.resolve("pay", {"amount": 500}, headers=key)
+    first = tenant.resolve("pay", {"amount": 500}, headers=key, local=True)
     assert problem(report(tenant, first, not_run=True, may_have_run=True)) == (422, "invalid_value")
     ok(report(tenant, first, not_run=True))
     assert totals(tenant) == [0, 0, 1]
     assert problem(report(tenant, first, not_run=True)) == (409, "already_reported")
-    assert problem(tenant.agent("POST", "/redeem", json={"token": first["signed_verdict"]})) == (409, "replayed")
-    repeat = tenant.agent("POST", "/resolve", json=body("pay", {"amount": 500}), headers=key)
+    repeat = tenant.agent("POST", "/resolve", json=body("pay", {"amount": 500}, local=True), headers=key)
     assert problem(repeat) == (409, "decision_outdated")
     codes = [tenant.resolve("pay", {"amount": 500}, via=replicas[1])["code"] for _ in range(2)]
     assert codes == ["approved", "approval_required"]
@@ -75,17 +74,37 @@ def test_a_call_that_did_not_run_gives_back_its_charges_and_its_approval(tenant,
     tenant.cli("log", "verify")
 
 
-def test_a_redeemed_verdict_cannot_be_taken_back(tenant):
-    decision = tenant.resolve("pay", {"amount": 5})
-    ok(tenant.agent("POST", "/redeem", json={"token": decision["signed_verdict"]}))
-    assert problem(report(tenant, decision, not_run=True)) == (409, "replayed")
-    assert totals(tenant) == [5, 1, 1]
+def test_a_verdict_that_a_tool_could_hold_cannot_be_given_back(tenant):
+    approved(tenant, 500)
+    decision = tenant.resolve("pay", {"amount": 500})
+    assert ok(report(tenant, decision, not_run=True)) == {"ok": False}
+    assert totals(tenant) == [500, 0, 1]
+    assert tenant.resolve("pay", {"amount": 500})["verdict"] == "escalate"
+
+
+def test_nobody_else_takes_a_verdict_that_can_be_given_back(tenant):
+    key = {"Idempotency-Key": "k"}
+    token = tenant.resolve("pay", {"amount": 5}, headers=key, local=True)["signed_verdict"]
+    jwks = f"{tenant.replica.url}/tenants/{tenant.slug}/jwks"
+    with pytest.raises(VerdictVerificationError, match="typ"):
+        verify_verdict(token, jwks_url=jwks, expected_bindings={"action": "pay", "parameters.amount": 5})
+    assert problem(tenant.agent("POST", "/redeem", json={"token": token}))[1] == "malformed_token"
+    assert tenant.agent("POST", "/resolve", json=body("pay", {"amount": 5}), headers=key).status_code == 422
+
+
+def test_authorize_spends_nothing_while_the_keys_cannot_be_fetched(tenant):
+    approved(tenant, 500)
+    no_keys = relay(tenant, lambda request, _: (503, b"") if request.path.endswith("/jwks") else None)
+    with no_keys as client, pytest.raises(VerdictVerificationError, match="could not fetch"):
+        client.authorize("pay", {"amount": 500})
+    assert totals(tenant) == [0, 0, 0]
+    assert tenant.resolve("pay", {"amount": 500})["code"] == "approved"
 
 
 def test_an_approval_is_not_given_back_once_its_key_is_revoked(tenant):
     key = ok(tenant.admin("POST", "/keys", json={"name": "finance", "role": "approver"}))
     ok(tenant.approve(tenant.resolve("pay", {"amount": 500}), key=key["api_key"]))
-    used = tenant.resolve("pay", {"amount": 500})
+    used = tenant.resolve("pay", {"amount": 500}, local=True)
     ok(tenant.admin("DELETE", f"/keys/{key['id']}"))
     ok(report(tenant, used, not_run=True))
     assert tenant.resolve("pay", {"amount": 500})["verdict"] == "escalate"
@@ -107,7 +126,6 @@ def test_a_guard_gives_back_a_call_that_it_could_not_start(tenant, code):
 
 
 def test_an_authzen_rewrite_is_neither_charged_nor_signed(tenant):
-
     asking = {
         "subject": {"type": "agent", "id": "desk"},
         "action": {"name": "pay", "properties": {"amount": 777}},

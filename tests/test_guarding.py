@@ -95,3 +95,26 @@ def test_a_guard_above_a_decorator_that_registers_nothing_guards(guarded, below)
 def test_a_function_that_is_kept_elsewhere_can_be_guarded_by_a_call(guarded):
     tools = {"refund": lambda amount: "ran"}
     assert guarded(tools.get("refund"))(5) == tools["refund"](5000) == "ran"
+
+
+def test_a_guard_above_a_decorator_that_registers_and_wraps_fails_with_the_fix(guarded):
+    class App:
+        def __init__(self):
+            self.tools = {}
+
+        def tool(self, function):
+            self.tools[function.__name__] = function
+            return functools.wraps(function)(lambda amount: self.tools[function.__name__](amount))
+
+    app = App()
+    with pytest.raises(TypeError, match="Move @guard below"):
+
+        @guarded
+        @app.tool
+        def refund(amount):
+            return "ran"
+
+
+def test_an_argument_that_cannot_be_judged_is_named_with_the_fix(guarded):
+    with pytest.raises(TypeError, match=r'ignore=\["ctx"\]'):
+        guarded(lambda amount, ctx: "ran")(5, object())

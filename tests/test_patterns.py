@@ -79,7 +79,7 @@ def test_int_takes_only_a_whole_number(text, code):
 @pytest.mark.parametrize(
     "rules",
     [
-        '[{id: all, action: t, effect: allow}, '
+        "[{id: all, action: t, effect: allow}, "
         '{id: no, action: t, when: params.url.path.startsWith("/admin/"), effect: deny}]',
         """[{id: most, action: t, when: '!params.url.path.startsWith("/admin/")', effect: allow}]""",
     ],
@@ -99,3 +99,24 @@ def test_a_path_is_allowed_only_if_every_server_reads_it_as_allowed():
     policy = Policy(f"actions: {{t: {{params: {{url: url}}}}}}\nrules: [{rule}]")
     paths = ["/public/a%2Fb", "/public%2Fa", "//public/a"]
     assert [policy.evaluate("t", {"url": f"https://h.test{path}"}).allowed for path in paths] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        """[{id: a, action: t, effect: allow}, {id: b, action: t, when: '%s', effect: deny}]""",
+        """[{id: a, action: t, when: '!%s', effect: allow}]""",
+    ],
+)
+def test_a_rule_may_name_a_path_without_its_escapes(rules):
+    condition = 'params.url.path.startsWith("/Gehälter 2027")'
+    policy = Policy(f"actions: {{t: {{params: {{url: url}}}}}}\nrules: {rules % condition}")
+    paths = ["/Gehälter%202027/a", "/Geh%C3%A4lter%202027", "/Other%20Files"]
+    assert [policy.evaluate("t", {"url": f"https://h.test{path}"}).allowed for path in paths] == [False, False, True]
+
+
+def test_a_rule_may_allow_a_path_with_its_escapes():
+    rule = '{id: r, action: t, when: params.url.path.endsWith("/a%40b.test"), effect: allow}'
+    policy = Policy(f"actions: {{t: {{params: {{url: url}}}}}}\nrules: [{rule}]")
+    codes = [policy.evaluate("t", {"url": f"https://h.test{start}/a%40b.test"}).code for start in ("", "/;x%2Fy")]
+    assert codes == ["allowed", "invalid_context"]

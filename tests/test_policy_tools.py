@@ -187,3 +187,13 @@ def test_a_closed_pipe_changes_no_exit_status(tenant, tmp_path, command, status)
     with open(writer) as closed:
         options = {"env": environment(**tenant.env), "cwd": tmp_path, "stdout": closed, "timeout": 60}
         assert subprocess.run([ASSENT, *command.split()], **options).returncode == status
+
+
+def test_a_warning_that_nobody_reads_fails_nothing():
+    reader, writer = os.pipe()
+    os.close(reader)
+    policy = "rules: [{id: a, action: a, effect: allow}, {id: b, action: a, effect: deny}]"
+    assert "warning" in run("policy", "validate", "-", input=policy).stderr
+    command = [ASSENT, "policy", "validate", "-"]
+    assert subprocess.run(command, input=policy, text=True, stderr=writer, env=environment()).returncode == 0
+    os.close(writer)

@@ -106,3 +106,8 @@ def test_the_commands_of_coding_agents_are_left_alone(tenant, test_data):
     shown = [record["parameters"]["command"] for record in reversed(tenant.decisions())]
     masked = [after for before, after in zip(commands, shown, strict=True) if before != after]
     assert (len(commands), masked) == (2974, [])
+
+
+def test_a_credential_in_a_goal_is_not_recorded(tenant):
+    assert SECRET not in tenant.resolve("free.a", goal=f"log in with password={SECRET}")["reason"]
+    assert tenant.decisions()[0]["goal"] == "log in with password=[secret]"

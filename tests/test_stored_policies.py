@@ -65,3 +65,13 @@ def test_a_misspelt_member_of_a_request_is_still_refused(tenant):
     ):
         assert (problem(answer), "unknown field" in answer.text) == ((400, "invalid_request"), True)
     assert problem(tenant.admin("GET", "/decisions?code=alowed")) == (400, "invalid_query")
+
+
+def test_what_a_later_release_refuses_in_a_stored_policy_does_not_block_a_new_rule(tenant, postgres, database):
+    old = """  - {id: old, action: x, when: 'resource.matches("(?x) a")', effect: deny}\n"""
+    overwrite(tenant, postgres, database, "policies", ALLOW + old)
+    tenant.cli("rules", "add", "{id: urgent, action: wipe, effect: deny}")
+    assert tenant.resolve("wipe")["rule"] == "urgent"
+    tenant.cli("rules", "add", old.replace("old", "new").strip(" -"), status=1)
+    tenant.cli("policy", "restore", "1")
+    assert tenant.resolve("wipe")["rule"] == "all"

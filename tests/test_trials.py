@@ -1,6 +1,7 @@
 import datetime
 import json
 import random
+import time
 
 import pytest
 from conftest import REFUNDS
@@ -200,3 +201,33 @@ def test_a_backtest_has_the_services_limit_of_steps(serve):
     assert tenant.resolve("t", {"all": [1] * 200})["code"] == "evaluation_error"
     assert backtest(tenant, policy)["changed"] == 0
     assert ok(tenant.admin("POST", "/policy/backtest", content=policy))["changed"] == 0
+
+
+def test_a_backtest_does_not_guess_what_a_masked_value_is_aimed_at(tenant):
+    rules = "rules: [{id: a, action: drop, effect: allow}, {id: b, action: drop, when: risk.protected, effect: deny}]"
+    tenant.set_policy(f"protected: ['*live-db*']\n{rules}")
+    verdicts = [
+        tenant.resolve("drop", {"url": f"postgres://app:pw@{name}-db/x"})["verdict"] for name in ("live", "prod")
+    ]
+    assert verdicts == ["deny", "allow"]
+    assert backtest(tenant, f"protected: ['*live-db*']\n{rules}")["changed"] == 0
+    report = backtest(tenant, f"protected: ['*live-db*', '*prod-db*']\n{rules}", status=1)
+    assert (report["changed"], [one["lacking"] for one in report["unjudged"]]) == (0, [["risk.protected"]])
+
+
+def test_a_backtest_finds_a_change_in_the_order_of_declarations(tenant):
+    reads, deletes = "'db.*': {risk: {verb: read}}", "'*.drop': {risk: {verb: delete}}"
+    policy = "actions: {%s, %s}\nrules: [{id: a, action: db.drop, when: risk.verb == 'read', effect: allow}]"
+    tenant.set_policy(policy % (deletes, reads))
+    assert tenant.resolve("db.drop", facts={"undeclared": 1})["verdict"] == "deny"
+    assert backtest(tenant, policy % (reads, deletes), status=1)["changed"] == 1
+
+
+def test_a_backtest_finds_the_same_changes_once_its_policy_is_live(tenant):
+    policy = "rules: [{id: a, action: a, effect: allow}]\nmeters: [{id: m, max: 1, window: %s}]"
+    tenant.set_policy(policy % "1h")
+    tenant.resolve("a")
+    time.sleep(1.3)
+    assert tenant.resolve("a")["verdict"] == "deny"
+    tenant.set_policy(policy % "1s")
+    assert backtest(tenant, policy % "1s", status=1)["changed"] == 1

@@ -122,3 +122,11 @@ def test_nobody_approves_their_own_call_under_another_name(tenant, stack, postgr
     assert "example.com" not in tenant.admin("GET", f"/approvals/{held['approval']['id']}").text
     assert problem(tenant.approve(held, key=tenant.add_key("approver", **holder))) == (403, "self_approval")
     ok(tenant.approve(held, key=tenant.add_key("approver", subject="bob@example.com")))
+
+
+def test_a_rejection_does_not_end_with_the_key_that_had_approved(tenant):
+    held, end = refund(tenant), datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=2)
+    ok(tenant.approve(held, key=tenant.add_key("approver", expires_at=end.isoformat())))
+    ok(tenant.approve(held, "reject"))
+    time.sleep(max(end.timestamp() - time.time() + 0.1, 0))
+    assert refund(tenant)["code"] == "approval_rejected"

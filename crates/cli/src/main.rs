@@ -1,3 +1,6 @@
+#[macro_use]
+mod output;
+
 mod admin;
 mod advisor;
 mod args;
@@ -7,7 +10,6 @@ mod doctor;
 mod files;
 mod log;
 mod logging;
-mod output;
 mod policy;
 mod proxy;
 mod remote;
@@ -90,7 +92,7 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     if !error.is::<Reported>() {
-        eprintln!("error: {}", format!("{error:#}").lines().map(printable).collect::<Vec<_>>().join("\n"));
+        note!("error: {}", format!("{error:#}").lines().map(printable).collect::<Vec<_>>().join("\n"));
     }
     if error.is::<Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
 }

@@ -8,6 +8,11 @@ use assent_protocol::{Decision, Explanation, Json, Page, RuleResult, printable};
 use jiff::Timestamp;
 use serde::Serialize;
 
+/// Prints a line for the person at the terminal. Unlike `eprintln!`, it does not panic if nobody reads it.
+macro_rules! note {
+    ($($parts:tt)*) => { $crate::output::to_stderr(&(format!($($parts)*) + "\n")) };
+}
+
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
@@ -52,9 +57,13 @@ impl Output {
         page.next
             .iter()
             .filter(|_| !self.json)
-            .for_each(|next| eprintln!("There is more: add --cursor {}", printable(next)));
+            .for_each(|next| note!("There is more: add --cursor {}", printable(next)));
         Ok(())
     }
+}
+
+pub fn to_stderr(text: &str) {
+    std::io::stderr().write_all(text.as_bytes()).ok();
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {

@@ -99,7 +99,7 @@ impl Remote {
             match read().await {
                 Err(error) if self.is_patient && error.is_transient() => {
                     if !std::mem::replace(&mut has_warned, true) {
-                        eprintln!("warning: {error}; trying again");
+                        note!("warning: {error}; trying again");
                     }
                     tokio::time::sleep(Duration::from_secs(2)).await;
                 }

@@ -49,14 +49,33 @@ impl Verifier {
         leeway: i64,
         redeem_at: Option<&Api>,
     ) -> Result<Authentic, VerifyError> {
-        let parsed = Token::parse(token)?;
-        let (key, now) = (self.key(parsed.kid()).await?, Timestamp::now().as_second());
-        let verdict = parsed.authenticate(key, Clock { now, leeway })?;
-        verdict.permits(bindings)?;
+        let (verdict, now) = self.check(Token::parse(token)?, bindings, leeway).await?;
         if let Some(api) = redeem_at {
             api.redeem(token).await.map_err(not_redeemed)?;
         }
         replay::use_once(verdict.claims(), now).map(|()| verdict)
+    }
+
+    /// As [`Self::verify`], for the answer to this process's own request, which may be a local verdict.
+    pub(crate) async fn verify_own(&self, token: &str, bindings: &Bindings) -> Result<Authentic, VerifyError> {
+        let (verdict, now) = self.check(Token::parse_own(token)?, bindings, Clock::DEFAULT_LEEWAY).await?;
+        replay::use_once(verdict.claims(), now).map(|()| verdict)
+    }
+
+    /// Fetches the tenant's keys, unless they are at hand.
+    pub(crate) async fn load_keys(&self) -> Result<(), VerifyError> {
+        if self.keys.read().as_ref().is_none_or(|(fetched, _)| fetched.elapsed() >= KEYS_LIFETIME) {
+            let keys = self.fetch().await.map_err(not_fetched)?;
+            *self.keys.write() = Some((Instant::now(), keys));
+        }
+        Ok(())
+    }
+
+    /// The verdict, and the time at which it was in date.
+    async fn check(&self, token: Token<'_>, bindings: &Bindings, leeway: i64) -> Result<(Authentic, i64), VerifyError> {
+        let (key, now) = (self.key(token.kid()).await?, Timestamp::now().as_second());
+        let verdict = token.authenticate(key, Clock { now, leeway })?;
+        verdict.permits(bindings).map(|()| (verdict, now))
     }
 
     async fn key(&self, kid: &str) -> Result<Option<PublicKey>, VerifyError> {
@@ -81,11 +100,10 @@ impl Verifier {
             }
             _ => {}
         }
-        let failed = |why| Failure::JwksFetchFailed.because(format!("could not fetch the tenant's keys: {why}"));
         let keys = self
             .fetch()
             .await
-            .map_err(failed)
+            .map_err(not_fetched)
             .inspect_err(|error| fetches.failed = Some((Instant::now(), error.clone())))?;
         let key = keys.get(kid);
         if key.is_none() || known.is_some() {
@@ -105,6 +123,10 @@ impl Verifier {
             .map_err(|_| Error::Unreachable(format!("{} is not a JWK set", self.jwks_url)))?;
         Ok(KeySet::from(&jwks))
     }
+}
+
+fn not_fetched(error: Error) -> VerifyError {
+    Failure::JwksFetchFailed.because(format!("could not fetch the tenant's keys: {error}"))
 }
 
 fn not_redeemed(error: Error) -> VerifyError {

@@ -1,5 +1,6 @@
 //! The checks that look at who calls what, and at no argument.
 
+use assent_protocol::secrets::mask_text;
 use assent_protocol::{Code, Glob, quoted};
 
 use crate::decide::Refusal;
@@ -29,7 +30,10 @@ pub fn admit(inputs: &Inputs, setting: &Setting, found: &Found<Entry>) -> Result
         _ if !system_admits(roles) => {
             (Code::RoleRequired, format!("This agent has no role that opens {}.", quoted(system_of(&call.action))))
         }
-        Some((goal, None)) => (Code::GoalMismatch, format!("The policy defines no goal {}.", quoted(goal))),
+        Some((goal, None)) => {
+            let masked = mask_text(goal);
+            (Code::GoalMismatch, format!("The policy defines no goal {}.", quoted(masked.as_deref().unwrap_or(goal))))
+        }
         Some((goal, Some(actions))) if !covers(actions) => {
             (Code::GoalMismatch, format!("The action is outside the goal {}.", quoted(goal)))
         }

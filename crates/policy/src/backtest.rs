@@ -22,7 +22,6 @@ type Key = (String, Vec<String>);
 /// A backtest in progress.
 pub struct Replay {
     candidate: Arc<Policy>,
-    live: Arc<Policy>,
     /// The version that judged the records which are being replayed, as far as they need it.
     original: Arc<Policy>,
     step_limit: u64,
@@ -75,8 +74,7 @@ impl Replay {
     pub fn new(candidate: Arc<Policy>, live: Arc<Policy>, step_limit: u64) -> Self {
         Self {
             candidate,
-            original: live.clone(),
-            live,
+            original: live,
             step_limit,
             totals: HashMap::new(),
             diverged: HashSet::new(),
@@ -87,11 +85,12 @@ impl Replay {
         }
     }
 
-    /// The version of the policy to [`Self::provide`] before this record is fed. Where a record lacks values, the
-    /// version that judged it tells what was declared, and whether the candidate differs for this call at all.
+    /// The version of the policy to [`Self::provide`] before this record is fed. The version that judged a
+    /// call tells what its totals mean, what was declared, and whether the candidate differs for it at all.
     pub fn needs_version(&self, record: &Record) -> Option<i32> {
         let Record::Decision(record) = record else { return None };
-        Some(record.policy_version).filter(|version| *version != self.original.version && !record.withheld.is_empty())
+        let depends_on_it = !record.withheld.is_empty() || !record.meters.is_empty();
+        Some(record.policy_version).filter(|version| *version != self.original.version && depends_on_it)
     }
 
     pub fn provide(&mut self, original: Arc<Policy>) {
@@ -141,14 +140,13 @@ impl Replay {
 
     /// Notes what the candidate makes of the call. One that it cannot judge is taken to go as it did.
     fn judge(&mut self, prepared: &Prepared, record: &DecisionRecord) -> Charging {
-        if !record.withheld.is_empty() && self.changes_nothing_for(prepared, record) {
-            return Charging::AsRecorded;
-        }
         let totals: Vec<_> = prepared.keys().iter().map(|key| Some(self.total(key, record))).collect();
         let ruling = prepared.decide_beside(record, &totals);
         let lacking = self.lacking(prepared, &ruling, record);
         if !lacking.is_empty() {
-            self.changes.add_unjudged(record, lacking);
+            if record.withheld.is_empty() || !self.changes_nothing_for(prepared, record) {
+                self.changes.add_unjudged(record, lacking);
+            }
             return Charging::AsRecorded;
         }
         if let Some(difference) = ruling.difference(record, rewritten(record, &ruling).as_ref()) {
@@ -159,8 +157,10 @@ impl Replay {
 
     /// Whether the candidate has the same rules, fields and totals for this call as the policy that judged it.
     fn changes_nothing_for(&self, prepared: &Prepared, record: &DecisionRecord) -> bool {
+        let original = self.original.recall(record, &self.original, self.step_limit);
         prepared.needed_meters().all(|meter| !self.diverged.contains(&meter.id))
-            && prepared.fingerprints() == self.original.recall(record, &self.original, self.step_limit).fingerprints()
+            && prepared.fingerprints() == original.fingerprints()
+            && prepared.inputs.impact == original.inputs.impact
     }
 
     /// The names of the values that the candidate needs and the record lacks.
@@ -223,7 +223,7 @@ impl Replay {
     }
 
     fn is_unchanged(&self, key: &MeterKey) -> bool {
-        self.live.meter(&key.meter).is_some_and(|meter| meter.series == key.series && meter.window == key.window)
+        self.original.meter(&key.meter).is_some_and(|meter| meter.series == key.series && meter.window == key.window)
     }
 
     fn outcome(&mut self, record: &OutcomeRecord) {

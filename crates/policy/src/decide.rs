@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use assent_protocol::admin::Mode;
 use assent_protocol::{ApprovalStatus, Ask, AskKind, Code, Decision, Number, Verdict};
-
 use rust_decimal::Decimal;
 use uuid::Uuid;
 

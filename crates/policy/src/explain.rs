@@ -8,7 +8,6 @@ use jiff::Timestamp;
 
 use crate::cel::{Evaluator, Fault, Read, Root};
 use crate::decide::State;
-
 use crate::policy::Rule;
 use crate::prepare::Prepared;
 use crate::roles::admits;

@@ -21,8 +21,12 @@ pub struct Hold {
 
 impl Hold {
     pub fn open(id: Uuid, asks: Vec<Ask>, now: Timestamp) -> Self {
-        let expires_at = now.checked_add(APPROVAL_LIFETIME).unwrap_or(Timestamp::MAX);
-        Self { id, status: ApprovalStatus::Pending, asks, expires_at }
+        Self { id, status: ApprovalStatus::Pending, asks, expires_at: Self::expiry(now) }
+    }
+
+    /// When an approval that was opened at this time ends at the latest.
+    pub fn expiry(opened_at: Timestamp) -> Timestamp {
+        opened_at.checked_add(APPROVAL_LIFETIME).unwrap_or(Timestamp::MAX)
     }
 
     pub fn link(&self) -> ApprovalLink {

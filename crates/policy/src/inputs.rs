@@ -5,7 +5,7 @@ use assent_protocol::admin::Agent;
 use assent_protocol::{Call, Impact, Object, Word, object_size};
 
 use crate::cel::{Root, Value};
-use crate::fields::Reading;
+use crate::fields::{Ambiguity, Reading};
 use crate::policy::{Policy, system_of};
 use crate::roles::Held;
 
@@ -22,7 +22,7 @@ pub struct Inputs {
     pub facts: Value,
     pub attributes: Value,
     pub user: Option<Value>,
-    /// Only if the call has a URL whose path servers read in two ways.
+    /// Only if the call has a URL whose path can be read in two ways.
     pub lenient: Option<Arc<Lenient>>,
     /// Whether the call is a past one, whose resource held a secret.
     pub lacks_resource: bool,
@@ -32,9 +32,14 @@ pub struct Inputs {
 pub struct Lenient {
     pub params: Value,
     pub facts: Value,
+    pub ambiguity: Ambiguity,
 }
 
 impl Inputs {
+    /// Whether servers could take one of the call's URLs to lead to different things.
+    pub fn has_two_routes(&self) -> bool {
+        self.lenient.as_ref().is_some_and(|lenient| lenient.ambiguity == Ambiguity::Route)
+    }
     /// `None` if the call lacks it.
     pub fn get(&self, root: Root, reading: Reading) -> Option<Cow<'_, Value>> {
         let Self { call, impact, .. } = self;

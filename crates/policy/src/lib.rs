@@ -36,7 +36,6 @@ mod tally;
 pub use backtest::Replay;
 pub use decide::{ApprovalStep, Ruling, State};
 pub use edit::{Edit, EditError, rules_of};
-
 pub use hold::Hold;
 pub use issuer::Issuer;
 pub use masked::Masked;

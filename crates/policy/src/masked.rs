@@ -1,6 +1,10 @@
 //! A call's values as they may be shown.
 
+use std::collections::HashSet;
+
+use assent_protocol::secrets::{MASK, mask_text};
 use assent_protocol::{Json, Object};
+use percent_encoding::percent_decode_str;
 
 use crate::cel::Root;
 use crate::prepare::Prepared;
@@ -20,6 +24,21 @@ impl Prepared {
 
     pub fn has_secret_resource(&self) -> bool {
         self.resource_mask.is_some()
+    }
+
+    /// `None` if the resource holds no secret. It may repeat a secret argument, as the path `/reset/{token}` does.
+    pub(crate) fn masked_resource(&self) -> Option<String> {
+        let resource = self.call().resource.as_deref()?;
+        let hidden = self.parameter_masks.iter().filter(|(_, mask)| mask.as_str() == Some(MASK));
+        let secrets: HashSet<_> = hidden.filter_map(|(name, _)| self.call().parameters.get(name)?.as_str()).collect();
+        let is_secret =
+            |part: &str| !part.is_empty() && secrets.contains(&*percent_decode_str(part).decode_utf8_lossy());
+        if secrets.is_empty() || !secrets.contains(resource) && !resource.split('/').any(is_secret) {
+            return mask_text(resource);
+        }
+        let parts: Vec<_> = resource.split('/').map(|part| if is_secret(part) { MASK } else { part }).collect();
+        let shown = if secrets.contains(resource) { MASK.into() } else { parts.join("/") };
+        Some(mask_text(&shown).unwrap_or(shown))
     }
 
     /// The arguments as they were sent.

@@ -5,7 +5,6 @@ use assent_protocol::secrets::MASK;
 
 use crate::cel::{Evaluator, Fault, Program, Root, Value};
 use crate::decide::is_only_observed;
-
 use crate::meter::{Meter, MeterKey};
 use crate::prepare::Prepared;
 

@@ -24,6 +24,8 @@ pub struct Policy {
     pub(crate) systems: HashMap<String, System>,
     pub(crate) goals: HashMap<String, Vec<String>>,
     pub(crate) protected: Index<()>,
+
+    pub(crate) protected_fingerprint: Option<u64>,
     pub(crate) attributes: Shape,
     pub(crate) issuers: Vec<Issuer>,
     pub(crate) actions: Index<Entry>,

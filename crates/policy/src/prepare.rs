@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use assent_protocol::admin::{Agent, Mode};
-use assent_protocol::secrets::mask_text;
+
 use assent_protocol::{Call, Code, Impact, Json, Limits, Object, Verdict};
 use jiff::Timestamp;
 
 use crate::admit::admit;
 use crate::cel::Fault;
 use crate::decide::Refusal;
-use crate::fields::{Faults, Reading, Shape, Withheld, masks};
+use crate::fields::{Ambiguity, Faults, Reading, Shape, Withheld, masks};
 use crate::index::Found;
 use crate::inputs::{Inputs, Lenient, tokens};
 use crate::issuer::Claims;
@@ -124,9 +124,9 @@ impl Policy {
             let params = faults.check("params", &params, arguments);
             let facts = faults.check("facts", &fact_shapes, &facts);
             *steps = faults.steps;
-            Some(Arc::new(Lenient { params, facts }))
+            Some(Arc::new(Lenient { params, facts, ambiguity: faults.ambiguity }))
         };
-        if faults.has_ambiguous_url {
+        if faults.ambiguity != Ambiguity::None {
             inputs.lenient = read_leniently(&call.parameters, &mut faults.steps);
         }
 
@@ -136,7 +136,7 @@ impl Policy {
             steps: faults.steps,
             now,
             unsure: [std::mem::take(&mut faults.unsure), own_faults.unsure].concat(),
-            resource_mask: call.resource.as_deref().and_then(mask_text),
+            resource_mask: None,
             refusal: admit(&inputs, setting, &found).and_then(|()| faults.verdict()).err(),
             parameter_masks: masks(&secret_shapes, &call.parameters),
             attribute_masks: masks(&[&self.attributes], &setting.agent.attributes),
@@ -158,7 +158,7 @@ impl Policy {
             Ok(Some(arguments)) => {
                 let mut faults = Faults::new(withheld, prepared.steps);
                 prepared.inputs.params = faults.check("params", &params, &arguments);
-                if faults.has_ambiguous_url || prepared.inputs.lenient.is_some() {
+                if faults.ambiguity != Ambiguity::None || prepared.inputs.lenient.is_some() {
                     prepared.inputs.lenient = read_leniently(&arguments, &mut faults.steps);
                 }
                 prepared.inputs.impact = self.assess(&call, &arguments, &found, &declarations, &mut faults.steps);
@@ -171,6 +171,7 @@ impl Policy {
         }
         prepared.facts = (masks(&fact_shapes, &facts), facts);
         prepared.hide_what_rewrites_mask();
+        prepared.resource_mask = prepared.masked_resource();
         prepared.name_keys();
         prepared
     }

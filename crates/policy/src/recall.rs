@@ -40,6 +40,7 @@ impl Policy {
             tokens: record.tokens,
             annotations: record.annotations,
             user_token: None,
+            local: record.local,
             user: record.user.clone().map(Arc::new),
             takes_no_rewrite: record.takes_no_rewrite,
         };
@@ -66,17 +67,28 @@ impl Policy {
         let withheld = Withheld { names: &names, declared_facts: &declared_facts };
         let mut prepared = self.prepare_without(call.into(), &setting, record.time, withheld);
         prepared.unsure.extend(lacking_roles);
-        // What a call is aimed at may have been in a value that is withheld.
-        if let (impact, false) = (&mut prepared.inputs.impact, names.iter().all(|name| name == "facts"))
-            && (impact.verb, impact.source) == (record.impact.verb, record.impact.source)
-        {
-            (impact.count, impact.blast_radius) = (record.impact.count, record.impact.blast_radius);
+        if names.iter().any(|name| name.starts_with("params.") || name == "resource") {
+            prepared.recall_aim(record, self.protected_fingerprint == original.protected_fingerprint);
         }
         prepared
     }
 }
 
 impl Prepared {
+    /// Takes from the record what the call is aimed at, since that may have been in a value which is withheld.
+    fn recall_aim(&mut self, record: &DecisionRecord, protects_the_same: bool) {
+        let could_protect = !self.policy().protected.is_empty();
+        let impact = &mut self.inputs.impact;
+        if (impact.verb, impact.source) == (record.impact.verb, record.impact.source) {
+            (impact.count, impact.blast_radius) = (record.impact.count, record.impact.blast_radius);
+        }
+        if could_protect && protects_the_same {
+            impact.protected |= record.impact.protected;
+        } else if could_protect && !impact.protected {
+            self.unsure.push("risk.protected".into());
+        }
+    }
+
     /// Decides with these totals, and with the answer that a person gave to the recorded call.
     pub fn decide_beside(&self, record: &DecisionRecord, totals: &[Option<Decimal>]) -> Ruling {
         // Nobody would have been asked about a call that this policy lets through, so nobody would have rejected it.

@@ -6,7 +6,7 @@ use crate::secrets::names_a_credential;
 use crate::{Json, JsonError, Limits, Object, User, quoted};
 
 const CONTEXT_KEYS: &str =
-    "parameters, metrics, resource, scope, facts, session, goal, tokens, user_token and annotations";
+    "parameters, metrics, resource, scope, facts, session, goal, tokens, user_token, annotations and local";
 
 /// One tool call, as an interceptor describes it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +22,9 @@ pub struct Call {
     pub annotations: Annotations,
     /// An identity provider's token for the person that the agent acts for.
     pub user_token: Option<String>,
+    /// The caller verifies the verdict itself, and passes it to nobody. No other verifier takes such a verdict, so the
+    /// caller can give it back if the tool is never started.
+    pub local: bool,
     /// What the service makes of `user_token`. It is never sent, and never read from a request.
     pub user: Option<Arc<User>>,
     /// The caller can only run the call as it is, so a `rewrite` lets nothing through. The service sets it for AuthZEN.
@@ -104,6 +107,7 @@ impl Call {
             annotations: context.take("annotations").map(Annotations::from_json).transpose()?.unwrap_or_default(),
             tokens: context.take("tokens").map(count).transpose()?,
             user_token: context.take("user_token").map(|v| text("`user_token`", v, Limits::TOKEN_BYTES)).transpose()?,
+            local: context.flag("local")?.unwrap_or_default(),
             user: None,
             takes_no_rewrite: false,
             resource: None,
@@ -125,7 +129,9 @@ impl Call {
             self;
         let user = user.as_ref().map(|user| [&user.issuer, &user.sub]);
         let names = serde_json::json!([action, resource, session, goal, tokens, annotations, user_token, user]);
-        format!("{names}{}{}", Json::Object(parameters.clone()).canonical(), Json::Object(facts.clone()).canonical())
+        let [parameters, facts] = [parameters, facts].map(|values| Json::Object(values.clone()).canonical());
+        let local = if self.local { "local" } else { "" };
+        format!("{names}{parameters}{facts}{local}")
     }
 
     /// A resource as text: a string, or an integer's digits.
@@ -160,11 +166,23 @@ impl Serialize for Call {
             annotations: &'a Annotations,
             #[serde(skip_serializing_if = "Option::is_none")]
             user_token: &'a Option<String>,
+            #[serde(skip_serializing_if = "std::ops::Not::not")]
+            local: bool,
         }
         let Self { action, resource, parameters, facts, session, goal, tokens, annotations, user_token, .. } = self;
         Body {
             action_type: action,
-            context: Context { resource, parameters, facts, session, goal, tokens, annotations, user_token },
+            context: Context {
+                resource,
+                parameters,
+                facts,
+                session,
+                goal,
+                tokens,
+                annotations,
+                user_token,
+                local: self.local,
+            },
         }
         .serialize(serializer)
     }
@@ -177,18 +195,13 @@ impl Annotations {
 
     fn from_json(value: Json) -> Result<Self, CallError> {
         let mut keys = Keys::of("`annotations`", value)?;
-        let mut hint = |name| match keys.take(name) {
-            None => Ok(None),
-            Some(Json::Bool(hint)) => Ok(Some(hint)),
-            Some(other) => shape(format!("`{name}` must be a boolean, not {}", other.kind())),
-        };
         let annotations = Self {
-            read_only: hint("readOnlyHint")?,
-            destructive: hint("destructiveHint")?,
-            open_world: hint("openWorldHint")?,
+            read_only: keys.flag("readOnlyHint")?,
+            destructive: keys.flag("destructiveHint")?,
+            open_world: keys.flag("openWorldHint")?,
         };
         // MCP's other two annotations say nothing about risk.
-        hint("idempotentHint")?;
+        keys.flag("idempotentHint")?;
         keys.take("title");
         keys.finish("readOnlyHint, destructiveHint, openWorldHint, idempotentHint and title")?;
         Ok(annotations)
@@ -211,6 +224,14 @@ impl Keys {
 
     fn take(&mut self, key: &str) -> Option<Json> {
         self.left.remove(key).filter(|value| *value != Json::Null)
+    }
+
+    fn flag(&mut self, key: &str) -> Result<Option<bool>, CallError> {
+        match self.take(key) {
+            None => Ok(None),
+            Some(Json::Bool(flag)) => Ok(Some(flag)),
+            Some(other) => shape(format!("`{key}` must be a boolean, not {}", other.kind())),
+        }
     }
 
     fn object(&mut self, key: &str) -> Result<Option<Object>, CallError> {

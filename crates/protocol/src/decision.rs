@@ -155,7 +155,7 @@ pub struct Outcome {
     /// It is not known whether the tool did its work, as after a time-out. No charge is given back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_have_run: bool,
-    /// The tool was never started. The call's charges and its approval are given back, and its verdict is used up.
+    /// The tool was never started. A `local` call gets its charges and its approval back. Any other counts as failed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub not_run: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]

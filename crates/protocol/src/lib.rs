@@ -6,7 +6,6 @@ mod words;
 pub mod admin;
 mod approval;
 mod call;
-
 mod decision;
 mod duration;
 mod glob;
@@ -27,7 +26,6 @@ mod user;
 
 pub use approval::{Approval, ApprovalFilter, ApprovalLink, ApprovalNote, ApprovalStatus, Ask, AskKind, Settlement};
 pub use call::{Annotations, Call, CallError};
-
 pub use decision::{
     Code, Decision, Decisions, Explanation, Observed, Outcome, Redeem, Redeemed, RuleResult, RuleTrace, Verdict,
 };

@@ -93,6 +93,9 @@ pub struct DecisionRecord {
     pub tokens: Option<u64>,
     #[serde(default, skip_serializing_if = "Annotations::is_empty")]
     pub annotations: Annotations,
+    /// The verdict was good only for its caller, who could give it back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub local: bool,
     /// The caller could not take a `rewrite`, so that verdict let nothing through.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub takes_no_rewrite: bool,

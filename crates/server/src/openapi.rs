@@ -46,6 +46,8 @@ pub struct Context {
     tokens: Option<u64>,
     /// An identity provider's token for the person that the agent acts for.
     user_token: Option<String>,
+    /// The verdict is good only for this caller, who can give it back if the tool is never started.
+    local: Option<bool>,
     annotations: Option<Annotations>,
 }
 

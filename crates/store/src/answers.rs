@@ -1,5 +1,6 @@
 //! A person's answer to an approval.
 
+use assent_policy::Hold;
 use assent_protocol::admin::Event;
 use assent_protocol::{Approval, ApprovalStatus, Settlement, Word};
 use jiff::Timestamp;
@@ -55,7 +56,7 @@ impl Store {
         };
         // An approval does not outlast the key that gave it.
         let key_expiry = approver.key.expires_at.filter(|_| approves);
-        let expires_at = approval.expires_at.min(key_expiry.unwrap_or(Timestamp::MAX));
+        let expires_at = Hold::expiry(approval.created_at).min(key_expiry.unwrap_or(Timestamp::MAX));
         let settlement = Settlement { by: approver.key.name.clone(), key: Some(approver.key.id), note, at: now };
         let update =
             query("UPDATE approvals SET status = $3, settlement = $4, expires = $5 WHERE tenant = $1 AND seq = $2");
@@ -86,7 +87,7 @@ impl Store {
         let body = self.reads.first(body.bind(tenant.id).bind(tenant.hash_key.seq_of(approval.id))).await?;
         let (body,): (Vec<u8>,) = body.ok_or_else(|| Error::not_found("approval"))?;
         let mut people: People = tenant.turns.take_for(body.len(), move || serde_json::from_slice(&body)).await??;
-        approval.on_behalf_of.iter().for_each(|user| people.add(user, &tenant.hash_key));
-        Ok(people.hold(key, &tenant.hash_key))
+        approval.on_behalf_of.iter().chain([&approval.agent]).for_each(|name| people.add(name, &tenant.hash_key));
+        Ok(people.include_holder_of(key, &tenant.hash_key))
     }
 }

@@ -9,8 +9,18 @@ use crate::hash_key::HashKey;
 
 /// The claims in which identity providers name a person. Entra ID's `sub` differs for each application, and its `oid`
 /// does not.
-const NAMING_CLAIMS: [&str; 9] =
-    ["sub", "email", "emails", "preferred_username", "upn", "unique_name", "oid", "uid", "username"];
+const NAMING_CLAIMS: [&str; 10] = [
+    "sub",
+    "email",
+    "emails",
+    "preferred_username",
+    "upn",
+    "unique_name",
+    "oid",
+    "uid",
+    "username",
+    "cognito:username",
+];
 
 /// Every name that those people go by, as keyed hashes, since a policy may keep these claims out of the log.
 #[derive(Serialize, Deserialize)]
@@ -33,10 +43,10 @@ impl People {
         self.people.push(digest(name, hash_key));
     }
 
-    /// Whether one of them holds `key`. A key's name says who holds it only if it is a mail address.
-    pub fn hold(&self, key: &Key, hash_key: &HashKey) -> bool {
-        let mut holder = key.subject.iter().chain(Some(&key.name).filter(|name| name.contains('@')));
-        holder.any(|name| self.people.contains(&digest(name, hash_key)))
+    /// A key's name says who holds it only by a mail address, as `Ann <ann@example.com>` does.
+    pub fn include_holder_of(&self, key: &Key, hash_key: &HashKey) -> bool {
+        let addresses = key.name.split([' ', '<', '>', '(', ')']).filter(|word| word.contains('@'));
+        key.subject.as_deref().into_iter().chain(addresses).any(|name| self.people.contains(&digest(name, hash_key)))
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 use assent_document::Report;
 use assent_policy::{Edit, EditError, Policy};
 use assent_protocol::admin::{Paging, PolicyVersion, Published};
-use assent_protocol::{Diagnostic, Json, Page};
+use assent_protocol::{Diagnostic, Json, Limits, Page, Severity};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use sqlx::query;
@@ -69,8 +69,8 @@ impl Store {
             };
             let shared = change.clone();
             let (source, (mut policy, warnings)) = tokio::task::spawn_blocking(move || {
-                let source = shared.apply(old)?;
-                Policy::load(&source, &limits).map(|loaded| (source, loaded)).map_err(Error::InvalidPolicy)
+                let source = shared.apply(old.clone())?;
+                load_changed(&source, &old, &limits).map(|loaded| (source, loaded)).map_err(Error::InvalidPolicy)
             })
             .await??;
 
@@ -121,6 +121,22 @@ impl Store {
             None => Err(Error::not_found("version")),
         }
     }
+}
+
+/// Loads a text that was made from the stored version `old`. What only a later release finds wrong with that version
+/// does not stand in the way of a new rule, or of restoring it.
+fn load_changed(source: &str, old: &str, limits: &Limits) -> Result<(Policy, Vec<Diagnostic>), Vec<Diagnostic>> {
+    let errors = |found: &[Diagnostic]| -> Vec<String> {
+        found.iter().filter(|one| one.severity == Severity::Error).map(|one| one.message.clone()).collect()
+    };
+    Policy::load(source, limits).or_else(|found| {
+        let are_inherited = Policy::load(old, limits).is_err_and(|before| errors(&before) == errors(&found));
+        if !are_inherited {
+            return Err(found);
+        }
+        let warnings = found.into_iter().map(|one| Diagnostic { severity: Severity::Warning, ..one });
+        Ok((Policy::load_stored(source)?, warnings.collect()))
+    })
 }
 
 impl Act<'_> {

@@ -2,7 +2,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use assent_policy::Policy;
-
 use parking_lot::Mutex;
 use sqlx::query;
 use tokio::sync::{OnceCell, OwnedMutexGuard};

@@ -32,7 +32,6 @@ pub struct Secrets<'a> {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-
 struct Digests {
     salt: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -44,7 +43,6 @@ struct Digests {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-
 struct Hidden {
     /// The digests of the values that are not in the clear.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

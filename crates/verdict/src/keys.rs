@@ -10,7 +10,7 @@ use jsonwebtoken::jwk::{
 use sha2::{Digest, Sha256};
 
 use crate::Claims;
-use crate::token::TYPE;
+use crate::token::{LOCAL_TYPE, TYPE};
 
 /// Tokens travel in HTTP headers, which many servers cap at a little over this.
 const LONGEST_TOKEN: usize = 4096;
@@ -22,6 +22,7 @@ pub struct Signer {
     key: Ed25519KeyPair,
     public: PublicKey,
     encoded_header: String,
+    encoded_local_header: String,
 }
 
 impl Signer {
@@ -29,8 +30,8 @@ impl Signer {
     pub fn new(seed: &[u8; 32]) -> Option<Self> {
         let key = Ed25519KeyPair::from_seed_unchecked(seed).ok()?;
         let public = PublicKey::from_bytes(key.public_key().as_ref())?;
-        let header = format!(r#"{{"alg":"EdDSA","typ":"{TYPE}","kid":"{}"}}"#, public.kid());
-        Some(Self { key, public, encoded_header: BASE64URL.encode(header) })
+        let header = |kind| BASE64URL.encode(format!(r#"{{"alg":"EdDSA","typ":"{kind}","kid":"{}"}}"#, public.kid()));
+        Some(Self { key, public, encoded_header: header(TYPE), encoded_local_header: header(LOCAL_TYPE) })
     }
 
     pub fn public_key(&self) -> PublicKey {
@@ -38,13 +39,22 @@ impl Signer {
     }
 
     /// The compact JWS of `claims`, with as much of the call bound by digest as it takes to fit 4 KiB.
-    pub fn sign(&self, mut claims: Claims) -> Result<String, serde_json::Error> {
-        let room = (LONGEST_TOKEN - self.encoded_header.len() - SIGNATURE_LENGTH - 2) * 3 / 4;
+    pub fn sign(&self, claims: Claims) -> Result<String, serde_json::Error> {
+        self.sign_under(&self.encoded_header, claims)
+    }
+
+    /// As [`Self::sign`], for a verdict that only its own caller accepts.
+    pub fn sign_local(&self, claims: Claims) -> Result<String, serde_json::Error> {
+        self.sign_under(&self.encoded_local_header, claims)
+    }
+
+    fn sign_under(&self, encoded_header: &str, mut claims: Claims) -> Result<String, serde_json::Error> {
+        let room = (LONGEST_TOKEN - encoded_header.len() - SIGNATURE_LENGTH - 2) * 3 / 4;
         let mut payload = Vec::with_capacity(512);
         loop {
             serde_json::to_writer(&mut payload, &claims)?;
             if payload.len() <= room || !claims.shrink() {
-                return Ok(self.jws(&self.encoded_header, &payload));
+                return Ok(self.jws(encoded_header, &payload));
             }
             payload.clear();
         }

@@ -6,6 +6,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64URL, Engine};
 use crate::{Bindings, Bound, Claims, Failure, PublicKey, VerifyError};
 
 pub(crate) const TYPE: &str = "verdict+jwt";
+/// Of a verdict that its caller can give back, and that nobody else may therefore act on.
+pub(crate) const LOCAL_TYPE: &str = "local-verdict+jwt";
 
 /// Far above what the service signs, even with its limits raised.
 const LONGEST: usize = 1 << 20;
@@ -37,6 +39,15 @@ impl Clock {
 
 impl<'a> Token<'a> {
     pub fn parse(token: &'a str) -> Result<Self, VerifyError> {
+        Self::parse_as(token, &[TYPE])
+    }
+
+    /// Takes a local verdict too. Only for a token that this process has itself asked the service for.
+    pub fn parse_own(token: &'a str) -> Result<Self, VerifyError> {
+        Self::parse_as(token, &[TYPE, LOCAL_TYPE])
+    }
+
+    fn parse_as(token: &'a str, types: &[&str]) -> Result<Self, VerifyError> {
         let not_jws = || malformed("the token is not a compact JWS");
         let (signed, signature) = token.rsplit_once('.').filter(|_| token.len() <= LONGEST).ok_or_else(not_jws)?;
         let (header, payload) = signed.split_once('.').ok_or_else(not_jws)?;
@@ -44,7 +55,8 @@ impl<'a> Token<'a> {
 
         let header = object(&decode(header)?, "header")?;
         let text = |name| header.get(name).and_then(Json::as_str);
-        if text("alg") != Some("EdDSA") || text("typ") != Some(TYPE) || header.contains_key("crit") {
+        let is_verdict = text("typ").is_some_and(|kind| types.contains(&kind));
+        if text("alg") != Some("EdDSA") || !is_verdict || header.contains_key("crit") {
             return Err(malformed(format!("a verdict's header has `alg` EdDSA, `typ` {TYPE} and no `crit`")));
         }
         let kid = text("kid").ok_or_else(|| malformed("the token's header has no `kid`"))?.to_owned();

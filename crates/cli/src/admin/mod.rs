@@ -103,7 +103,7 @@ pub async fn run(command: Command, out: Output) -> Result<()> {
 /// The key alone goes to standard output, so that a script can take it.
 fn show_key(out: Output, answer: &impl serde::Serialize, whose: &str, key: &str) -> Result<()> {
     if !out.json {
-        eprintln!("The key of {}, shown only this once:", assent_protocol::printable(whose));
+        note!("The key of {}, shown only this once:", assent_protocol::printable(whose));
     }
     out.say(answer, key)
 }

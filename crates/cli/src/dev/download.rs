@@ -32,7 +32,7 @@ pub async fn fetch() -> Result<PathBuf> {
         "{}/{VERSION}/{name}.tar.gz",
         std::env::var("ASSENT_POSTGRES_MIRROR").as_deref().unwrap_or(RELEASES).trim_end_matches('/')
     );
-    eprintln!("No Postgres is installed. Downloading {url}");
+    note!("No Postgres is installed. Downloading {url}");
     let http = reqwest::Client::builder()
         .connect_timeout(Duration::from_secs(10))
         .read_timeout(Duration::from_secs(30))

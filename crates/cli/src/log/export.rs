@@ -74,14 +74,12 @@ pub async fn run(Args { format, from, since, resume, follow }: Args) -> Result<(
                     output::stream(rows.collect::<Result<String, _>>()?.as_bytes())?;
                 }
             }
-
             now.next = pages.left.start;
             resume.iter().try_for_each(|path| files::write_private(path, &serde_json::to_vec(now)?))?;
         }
         if format == Format::Jsonl {
             output::stream(&pages::closing(&now.checkpoint)?)?;
         }
-
         if !follow {
             return Ok(());
         }

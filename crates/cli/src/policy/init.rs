@@ -144,7 +144,9 @@ fn holds_a_secret(schema: &Json, root: &Json, with_parts: bool) -> bool {
         waiting.extend(["allOf", "anyOf", "oneOf"].iter().flat_map(|key| list(schema, key)));
         if with_parts {
             waiting.extend(["items", "additionalProperties"].iter().filter_map(|key| get(schema, key)));
-            waiting.extend(get(schema, "properties").and_then(Json::as_object).into_iter().flat_map(Object::values));
+            waiting.extend(list(schema, "prefixItems"));
+            let named = ["properties", "patternProperties"].iter().filter_map(|key| get(schema, key)?.as_object());
+            waiting.extend(named.flat_map(Object::values));
         }
     }
     false

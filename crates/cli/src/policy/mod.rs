@@ -137,11 +137,11 @@ pub fn load(path: &Path) -> Result<Arc<Policy>> {
 /// For trying calls of an agent with these roles.
 pub fn load_for(path: &Path, roles: &[String]) -> Result<Arc<Policy>> {
     let policy = load(path)?;
-    policy.unknown_roles(roles).iter().for_each(|hint| eprintln!("warning: {hint}"));
+    policy.unknown_roles(roles).iter().for_each(|hint| note!("warning: {hint}"));
     Ok(policy)
 }
 
 pub fn report(errors: &[Diagnostic], path: &Path, source: &str) -> anyhow::Error {
-    eprint!("{}", render(errors, &path.display().to_string(), source));
+    crate::output::to_stderr(&render(errors, &path.display().to_string(), source));
     Reported.into()
 }

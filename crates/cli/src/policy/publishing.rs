@@ -127,7 +127,7 @@ fn keep_local_changes(remote: &Remote, path: &Path, pulled: &str) -> Result<()> 
     let free = (1..).map(|number| path.with_added_extension(format!("{number}.bak"))).find(|backup| !backup.exists());
     let backup = free.context("no name is free for a backup")?;
     std::fs::copy(path, &backup).with_context(|| format!("could not write {}", backup.display()))?;
-    eprintln!("{} had changes of its own, which are now in {}.", path.display(), backup.display());
+    note!("{} had changes of its own, which are now in {}.", path.display(), backup.display());
     Ok(())
 }
 
@@ -137,7 +137,7 @@ fn seen(remote: &Remote) -> Option<String> {
 
 fn note_seen(remote: &Remote, source: &str) {
     if let Err(error) = note(remote).and_then(|note| files::write_private(&note, digest(source).as_bytes())) {
-        eprintln!("warning: {error:#}");
+        note!("warning: {error:#}");
     }
 }
 

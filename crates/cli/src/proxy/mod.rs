@@ -152,6 +152,6 @@ async fn bind(
             return Err(Usage(why.into()).into());
         }
     };
-    eprintln!("The gateway is at http://{address}{path}");
+    note!("The gateway is at http://{address}{path}");
     Ok((listener, access))
 }

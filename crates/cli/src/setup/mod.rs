@@ -53,28 +53,28 @@ pub fn run(args: Args, out: Output) -> Result<()> {
     let key_file = key_file.filter(|text| old_key_file.as_ref() != Some(text));
     let key_file = key_file.filter(|_| plans.iter().any(Plan::uses_the_key));
     if let Some(text) = &key_file {
-        eprintln!("The agent's key goes to {}, which only you can read, with:", key_path.display());
-        text.lines().filter(|line| !line.starts_with(AGENT_KEY)).for_each(|line| eprintln!("  {}", printable(line)));
+        note!("The agent's key goes to {}, which only you can read, with:", key_path.display());
+        text.lines().filter(|line| !line.starts_with(AGENT_KEY)).for_each(|line| note!("  {}", printable(line)));
     }
 
     let mut has_failed = plans.iter().any(|plan| plan.error.is_some());
     if key_file.is_none() && plans.iter().all(|plan| plan.change.is_none()) {
-        eprintln!("Nothing to change.");
+        note!("Nothing to change.");
     } else if args.dry_run || !(args.yes || confirm()?) {
-        eprintln!("Nothing was changed.");
+        note!("Nothing was changed.");
     } else {
         if let Some(text) = &key_file {
             old_key_file.iter().try_for_each(|old| backups::keep(&key_path, old, text, false))?;
             files::write_private(&key_path, text.as_bytes())?;
         }
         for error in plans.iter().filter_map(|plan| plan.apply(!args.undo).err()) {
-            eprintln!("error: {}", printable(&format!("{error:#}")));
+            note!("error: {}", printable(&format!("{error:#}")));
             has_failed = true;
         }
-        eprintln!("Backups are in {}. Restart your clients.", backups::folder()?.display());
+        note!("Backups are in {}. Restart your clients.", backups::folder()?.display());
         if !args.undo {
-            eprintln!("`assent doctor` checks each link. Tools that the policy cannot allow are hidden from now on:");
-            eprintln!("`assent policy init` drafts rules for them, and `assent mode observe` lets them run meanwhile.");
+            note!("`assent doctor` checks each link. Tools that the policy cannot allow are hidden from now on:");
+            note!("`assent policy init` drafts rules for them, and `assent mode observe` lets them run meanwhile.");
         }
     }
     if has_failed { Err(Reported.into()) } else { Ok(()) }
@@ -134,7 +134,7 @@ fn confirm() -> Result<bool> {
     if !std::io::stdin().is_terminal() {
         return Err(Usage("nothing was changed, as there is no terminal to ask on: pass --yes".into()).into());
     }
-    eprint!("Make these changes? [y/N] ");
+    crate::output::to_stderr("Make these changes? [y/N] ");
     let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

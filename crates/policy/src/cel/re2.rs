@@ -81,7 +81,8 @@ impl<'a> Translator<'a> {
             match c {
                 'i' | 'm' | 's' | 'U' | '-' => {}
                 ':' | ')' => return Ok(()),
-                _ => return Err("look-ahead is not supported, and the flags are `i`, `m`, `s` and `U`".into()),
+                '=' | '!' => return Err("look-ahead is not supported".into()),
+                _ => return Err("the flags are `i`, `m`, `s` and `U`".into()),
             }
         }
     }
@@ -187,7 +188,11 @@ impl<'a> Translator<'a> {
             'v' => Some('\x0b'),
             _ => Some(first).filter(|c| c.is_ascii() && !c.is_ascii_alphanumeric()),
         };
-        code.ok_or_else(|| format!("`\\{first}` is no escape here; write a character's code as `\\x{{e9}}`"))
+        code.ok_or_else(|| match first {
+            '1'..='9' => "back-references are not supported".into(),
+            'Z' => "the end of the text is `\\z`".into(),
+            _ => format!("`\\{first}` is no escape here; write a character's code as `\\x{{e9}}`"),
+        })
     }
 
     fn literal(&mut self, c: char) {

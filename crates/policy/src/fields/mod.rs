@@ -13,7 +13,7 @@ use assent_protocol::{Json, Object, fold};
 use rust_decimal::Decimal;
 
 pub use check::{Faults, Withheld, exact};
-pub use formats::{Reading, parse_timestamp, resolve_path};
+pub use formats::{Ambiguity, Reading, parse_timestamp, resolve_path};
 pub use secrets::masks;
 
 use crate::cel::{Member, Members, Regex, Text, Type};

@@ -100,6 +100,7 @@ impl<'a> Loader<'a> {
             top.get("fallback").and_then(|node| node.choice(report, "fallback", &fallbacks)).unwrap_or_default();
         let protected = top.get("protected").filter(|node| !node.is_null()).map(|node| node.names(report));
         protected.into_iter().flatten().for_each(|(glob, _)| _ = self.policy.protected.entry(&fold(glob)));
+        self.policy.protected_fingerprint = top.get("protected").map(Node::fingerprint);
         let shared = keys::POLICY.iter().filter(|key| !matches!(**key, "actions" | "rules" | "meters"));
         self.policy.shared_parts = shared.map(|key| top.get(key).map(Node::fingerprint)).collect();
         self.roles(&top);

@@ -70,10 +70,9 @@ class Client(BaseClient):
         ms: float | None = None,
         tokens: int | None = None,
         may_have_run: bool = False,
-        not_run: bool = False,
     ) -> None:
-        """Record how the call ended. With `ok=False`, say if the tool may have run all the same, or never started."""
-        outcome = {"ok": ok, "ms": ms, "tokens": tokens, "may_have_run": may_have_run, "not_run": not_run}
+        """Record how the call ended. With `ok=False`, say if the tool may have run all the same."""
+        outcome = {"ok": ok, "ms": ms, "tokens": tokens, "may_have_run": may_have_run}
         wait(native(self).report(decision_id, encode(outcome)))
 
     def approval(self, approval_id: str, *, wait_for: float = 0) -> dict[str, Any]:
@@ -109,9 +108,8 @@ class AsyncClient(BaseClient):
         ms: float | None = None,
         tokens: int | None = None,
         may_have_run: bool = False,
-        not_run: bool = False,
     ) -> None:
-        outcome = {"ok": ok, "ms": ms, "tokens": tokens, "may_have_run": may_have_run, "not_run": not_run}
+        outcome = {"ok": ok, "ms": ms, "tokens": tokens, "may_have_run": may_have_run}
         await wait_async(native(self).report(decision_id, encode(outcome)))
 
     async def approval(self, approval_id: str, *, wait_for: float = 0) -> dict[str, Any]:

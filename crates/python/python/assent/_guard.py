@@ -150,7 +150,7 @@ class _Call:
             yield report if self.is_cleared else None
         except AssentError as error:
             # The caller needs the tool's result more than word of its outcome.
-            _log.warning("the outcome of a call was not recorded: %s", error)
+            _log.warning("the outcome of a call is not recorded yet: %s", error)
             _deliver_before_exit(self.client, self.process)
 
     def _body(self) -> str:
@@ -160,7 +160,13 @@ class _Call:
         if twice := parameters.keys() & extras.keys():
             raise TypeError(f"the argument {min(twice)} is given twice")
         resource = {"resource": arguments[self.resource]} if self.resource else {}
-        return call_body(self.action, {**parameters, **extras}, {**self.context, **resource})
+        try:
+            return call_body(self.action, {**parameters, **extras}, {**self.context, **resource})
+        except TypeError as error:
+            if (name := next((name for name, value in parameters.items() if not _has_json(value)), None)) is None:
+                raise
+            fix = f'If the argument {name} is no part of the call, give @guard `ignore=["{name}"]`.'
+            raise TypeError(f"{error}. {fix}") from error
 
     def _rewrite(self, sent: dict[str, Any], new: dict[str, Any]) -> None:
         """Arguments that did not change stay the objects that they were. A removed one is None, and not its default."""
@@ -176,6 +182,14 @@ class _Call:
                 arguments[self.extras][name] = new[name]
             else:
                 del arguments[self.extras][name]
+
+
+def _has_json(value: object) -> bool:
+    try:
+        encode(value)
+    except TypeError:
+        return False
+    return True
 
 
 def _size(result: object) -> int:

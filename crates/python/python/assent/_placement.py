@@ -16,21 +16,31 @@ _NOT_OWNED = (types.ModuleType, type, types.FrameType)
 
 def check_placement(decorated: object) -> None:
     """Raise if something other than `decorated` itself holds the function, which it could call without the guard."""
-    if callable(decorated) and not _is_above_another_decorator():
+    if not callable(decorated):
+        raise _misplaced(decorated)
+    if (site := _site_of_stacked_decorators()) is None:
         return
-    if callable(decorated) and _is_held_elsewhere(decorated):
+    layers = tuple(_layers(decorated))
+    if not all(map(callable, layers)):
+        raise _misplaced(decorated)
+    named = {id(value) for names in (site.f_globals, site.f_locals) for value in names.values()}
+    if _is_held_elsewhere(layers, named):
         # The holder may be an object that only waits to be collected.
         gc.collect()
-    if not callable(decorated) or _is_held_elsewhere(decorated):
-        name = getattr(decorated, "__qualname__", None) or getattr(decorated, "name", repr(decorated))
-        raise TypeError(
-            f"a decorator below @guard has registered {name}, which would then run unguarded. "
-            "Move @guard below the other decorators, directly above the `def`."
-        )
+        if _is_held_elsewhere(layers, named):
+            raise _misplaced(decorated)
 
 
-def _is_above_another_decorator() -> bool:
-    """Whether a caller has just made a function, and passed it through more than one call."""
+def _misplaced(decorated: object) -> TypeError:
+    name = getattr(decorated, "__qualname__", None) or getattr(decorated, "name", repr(decorated))
+    return TypeError(
+        f"a decorator below @guard has kept or replaced {name}, which could then run unguarded. "
+        "Move @guard below the other decorators, directly above the `def`."
+    )
+
+
+def _site_of_stacked_decorators() -> types.FrameType | None:
+    """The caller that has just made a function, and passed it through more than one call."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         # Each instruction has two bytes, and the first says what it does.
@@ -39,14 +49,13 @@ def _is_above_another_decorator() -> bool:
         for calls, name in enumerate(steps):
             if not name.startswith("CALL"):
                 if calls > 1 and name in ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"):
-                    return True
+                    return frame
                 break
-    return False
+    return None
 
 
-def _is_held_elsewhere(decorated: object) -> bool:
-    layers = tuple(_layers(decorated))
-    own = _owned_by(layers[:-1]) | {id(layers)}
+def _is_held_elsewhere(layers: tuple[object, ...], named: set[int]) -> bool:
+    own = _owned_by(layers[:-1], named) | {id(layers)}
     return any(id(holder) not in own and not _is_local_variable(holder) for holder in gc.get_referrers(*layers))
 
 
@@ -65,14 +74,14 @@ def _layers(decorated: object) -> Iterator[object]:
             return
 
 
-def _owned_by(wrappers: tuple[object, ...]) -> set[int]:
-    """The ids of the wrappers, and of the objects that they are made of."""
+def _owned_by(wrappers: tuple[object, ...], named: set[int]) -> set[int]:
+    """The ids of the wrappers and their parts. An object with a name of its own, such as an app, is no part."""
     owned: set[int] = set()
     level = list(wrappers)
     for _ in range(_WRAPPER_DEPTH):
         owned.update(map(id, level))
         parts = itertools.chain.from_iterable(map(_parts, level))
-        level = list({id(part): part for part in parts if id(part) not in owned}.values())
+        level = list({id(part): part for part in parts if id(part) not in owned and id(part) not in named}.values())
     return owned
 
 

@@ -106,8 +106,7 @@ async fn report_outcome(
     Input(outcome): Input<Outcome>,
 ) -> Result<Json<Outcome>> {
     let place = app.admission.enter(agent.tenant.id)?;
-    app.store.report(agent, id, outcome, Arc::new(place)).await?;
-    Ok(Json(outcome))
+    Ok(Json(app.store.report(agent, id, outcome, Arc::new(place)).await?))
 }
 
 /// Takes the place of a decision, and parses its body.

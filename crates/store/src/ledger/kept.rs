@@ -1,6 +1,6 @@
 use assent_policy::{Masked, Prepared, Ruling};
+use assent_protocol::secrets::mask_text;
 use assent_protocol::{Charge, DecisionRecord, Json, Limits, Object, RecordKind, User, Verdict, cut};
-
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
@@ -67,10 +67,11 @@ impl Kept {
             rewritten: rewritten.filter(|_| decision.verdict == Verdict::Rewrite),
             withheld,
             session: call.session.clone(),
-            goal: call.goal.clone(),
+            goal: call.goal.as_deref().map(|goal| mask_text(goal).unwrap_or_else(|| goal.into())),
             // Without the arguments whole, their size could not be worked out again.
             tokens: if withheld_any { Some(prepared.tokens()) } else { call.tokens },
             annotations: call.annotations,
+            local: call.local,
             takes_no_rewrite: call.takes_no_rewrite,
             verdict: decision.verdict,
             code: decision.code,

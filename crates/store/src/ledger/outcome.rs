@@ -3,17 +3,13 @@
 use std::sync::Arc;
 
 use assent_protocol::{Charge, Code, Outcome, OutcomeRecord, RecordKind};
-use jiff::{SignedDuration, Timestamp};
-use sqlx::query;
+use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::{Job, RECORD_BYTES, Share, Staged, Work};
 use crate::cells::{CellKey, Cells};
 use crate::draft::Draft;
 use crate::{Agent, Error, Refusal, Result, Store};
-
-/// The longest `verdict_ttl`. A redemption is remembered for at least so long.
-const LONGEST_VERDICT: SignedDuration = SignedDuration::from_hours(1);
 
 pub struct Report {
     /// Of the outcome's own record.
@@ -26,7 +22,14 @@ pub struct Report {
 }
 
 impl Store {
-    pub async fn report(&self, agent: Arc<Agent>, decision_id: Uuid, outcome: Outcome, share: Share) -> Result<()> {
+    /// Returns the outcome as it was recorded.
+    pub async fn report(
+        &self,
+        agent: Arc<Agent>,
+        decision_id: Uuid,
+        outcome: Outcome,
+        share: Share,
+    ) -> Result<Outcome> {
         if outcome.ms.is_some_and(|ms| ms < 0.0) {
             return Err(Error::invalid("`ms` cannot be negative."));
         }
@@ -36,10 +39,8 @@ impl Store {
         let found = self.decision_at(agent.tenant.id, agent.tenant.hash_key.seq_of(decision_id)).await?;
         let own = found.filter(|record| record.decision_id == decision_id && record.agent == agent.setting.agent.id);
         let record = own.ok_or_else(|| Error::not_found("decision"))?;
-        // By then the service may have forgotten that the verdict was redeemed.
-        if outcome.not_run && self.now().duration_since(record.time) > LONGEST_VERDICT {
-            return Err(Refusal::Invalid.because("expired", "A call can be taken back only within an hour."));
-        }
+        // Any other verdict may be in the hands of a tool, which cannot know that it was given back.
+        let outcome = Outcome { not_run: outcome.not_run && record.local, ..outcome };
         if !record.went_through() {
             return Err(Refusal::Conflict.because("not_allowed", "That call did not go through, so it has no outcome."));
         }
@@ -55,26 +56,20 @@ impl Store {
         let once = CellKey::outcome(record.seq);
         let report = Report { time: self.now(), decision_id, decided_at: record.time, outcome, once, charges };
         if outcome.not_run {
-            return Box::pin(self.take_back(&agent, report, used)).await;
+            Box::pin(self.take_back(&agent, report, used)).await?;
+        } else {
+            self.commit(Job { agent, work: Work::Outcome(report.into()), size: RECORD_BYTES }, share).await?;
         }
-        self.commit(Job { agent, work: Work::Outcome(report.into()), size: RECORD_BYTES }, share).await.map(drop)
+        Ok(outcome)
     }
 
-    /// Undoes a decision whose tool was never started: its charges, and its use of an approval. Its verdict is redeemed
-    /// in the same transaction, so a verdict that a tool has redeemed is never taken back, nor the other way round.
+    /// Undoes a decision whose tool was never started: its charges, and its use of an approval.
     async fn take_back(&self, agent: &Agent, mut report: Report, approval: Option<Uuid>) -> Result<()> {
         let mut act = self.act_as_operator(&agent.tenant).await?;
         report.time = act.now;
         act.draft.cells = Cells::read(&mut act.session, agent.tenant.id, report.cells()).await?;
         report.stage(agent, &mut act.draft)??;
 
-        let redeem = query("INSERT INTO redemptions VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-        let expires = act.now.checked_add(LONGEST_VERDICT)?.as_microsecond();
-        if act.session.run(redeem.bind(agent.tenant.id).bind(report.decision_id).bind(expires)).await? == 0 {
-            return Err(
-                Refusal::Conflict.because("replayed", "The verdict has been redeemed, so the tool may have run.")
-            );
-        }
         if let Some(approval) = approval {
             act.give_back(approval).await?;
         }

@@ -115,7 +115,9 @@ impl Committed {
             request: None,
             observed: decision.observed.clone(),
         };
-        decision.signed_verdict = Some(agent.signer.sign(claims.about(bound))?);
+        let claims = claims.about(bound);
+        let token = if call.local { agent.signer.sign_local(claims) } else { agent.signer.sign(claims) };
+        decision.signed_verdict = Some(token?);
         Ok(decision)
     }
 }

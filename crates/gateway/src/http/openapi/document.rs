@@ -127,6 +127,9 @@ fn operation(path: &str, method: &str, item: &Json, root: &Json) -> Result<Opera
             "a path cannot hold `?` or `#`, as no request has such a path, and no rule on it would apply".into()
         );
     }
+    if path.contains("//") || path.trim() != path || path.split('/').any(|segment| matches!(segment, "." | "..")) {
+        return Err("a path cannot hold `//`, `.`, `..` or white space at an end, as no rule on it would apply".into());
+    }
     let (about, route) = (get(item, method), Route::parse(path).ok_or("this is not a path template")?);
     let id = get(about, "operationId").as_str().map_or_else(|| format!("{method} {path}"), str::to_owned);
     let words =

@@ -129,7 +129,7 @@ impl Operation {
     fn could_be_read_as_json(&self, body: &Body) -> bool {
         let takes_json_by_wildcard = self.media_types.iter().any(|known| matches!(&**known, "*/*" | "application/*"));
         let is_plainly_a_file = FILE_TYPES.iter().any(|start| body.media_type.starts_with(start));
-        let is_data = || self.has_structured_wildcard || !is_plainly_a_file || body.json().is_ok();
+        let is_data = || self.has_structured_wildcard || !is_plainly_a_file || starts_like_a_document(&body.bytes);
         takes_json_by_wildcard && is_data()
     }
 
@@ -147,4 +147,17 @@ impl Operation {
             _ => Some(Body { media_type, bytes: value.as_str()?.to_owned().into() }),
         }
     }
+}
+
+/// Whether the bytes open an object or a list, as a lenient reader of JSON sees it, or a mapping of YAML.
+fn starts_like_a_document(bytes: &[u8]) -> bool {
+    // This passes over a byte order mark, and the zeros of UTF-16.
+    let text = bytes
+        .iter()
+        .filter(|byte| !matches!(byte, 0 | 0xbb | 0xbf | 0xef | 0xfe | 0xff))
+        .skip_while(|byte| byte.is_ascii_whitespace());
+    let start: Vec<u8> = text.take(100).copied().collect();
+    let name = start.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"_-\"'".contains(byte)).count();
+    let is_mapping = name > 0 && matches!(start.get(name..name + 2), Some([b':', next]) if next.is_ascii_whitespace());
+    is_mapping || matches!(start.first(), Some(b'{' | b'[')) || start.starts_with(b"---\n")
 }

@@ -60,6 +60,9 @@ pub fn inline(schema: &Json, root: &Json, depth: usize) -> Result<Json, String> 
                     }
                 }
                 "items" => drop(flat.insert(key.clone(), inline(value, root, depth)?)),
+                "additionalProperties" if is_secret(value, root) => {
+                    drop(flat.insert(key.clone(), inline(value, root, depth)?))
+                }
                 "anyOf" | "oneOf" => {
                     let choices = items(value).iter().map(|choice| inline(choice, root, depth));
                     flat.insert(key.clone(), Json::Array(choices.collect::<Result<_, _>>()?));
