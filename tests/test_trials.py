@@ -5,7 +5,7 @@ import time
 
 import pytest
 from conftest import REFUNDS
-from harness import ROOT, Tenant, at_once, ok, problem
+from harness import ROOT, Provider, Tenant, at_once, ok, problem
 from test_model import POLICY, VERSIONS, act_at_random
 
 DESK = (ROOT / "docs/examples/support-desk.yaml").read_text()
@@ -231,3 +231,12 @@ def test_a_backtest_finds_the_same_changes_once_its_policy_is_live(tenant):
     assert tenant.resolve("a")["verdict"] == "deny"
     tenant.set_policy(policy % "1s")
     assert backtest(tenant, policy % "1s", status=1)["changed"] == 1
+
+
+def test_a_backtest_does_not_guess_a_tokens_audience(tenant, stack):
+    idp = stack.enter_context(Provider())
+    policy = f'issuers: {{idp: {{url: "{idp.url}", audience: %s}}}}\nrules: [{{id: a, action: a, effect: allow}}]'
+    tenant.set_policy(policy % "assent")
+    tenant.resolve("a", user_token=idp.token("ann"))
+    assert backtest(tenant, policy % "[assent, other]")["unknown"] == 0
+    assert backtest(tenant, policy % "other", status=1)["unjudged"][0]["lacking"] == ["user.aud"]

@@ -130,3 +130,13 @@ def test_a_rejection_does_not_end_with_the_key_that_had_approved(tenant):
     ok(tenant.approve(held, "reject"))
     time.sleep(max(end.timestamp() - time.time() + 0.1, 0))
     assert refund(tenant)["code"] == "approval_rejected"
+
+
+def test_nobody_approves_the_call_of_an_agent_that_signed_in_as_them(tenant, stack):
+    idp, subject = stack.enter_context(Provider()), f"pairwise-{tenant.slug}"
+    issuers = f'issuers: {{idp: {{url: "{idp.url}", audience: assent}}}}'
+    tenant.set_policy(f"{issuers}\nrules: [{{id: wire, action: wire, effect: escalate}}]")
+    tenant.add_agent("laptop", issuer="idp", subject=subject)
+    held = tenant.resolve("wire", key=idp.token(subject, email="ann@example.com"))
+    key = tenant.add_key("approver", name="Ann <ann@example.com>")
+    assert problem(tenant.approve(held, key=key)) == (403, "self_approval")

@@ -89,7 +89,7 @@ impl Replay {
     /// call tells what its totals mean, what was declared, and whether the candidate differs for it at all.
     pub fn needs_version(&self, record: &Record) -> Option<i32> {
         let Record::Decision(record) = record else { return None };
-        let depends_on_it = !record.withheld.is_empty() || !record.meters.is_empty();
+        let depends_on_it = !record.withheld.is_empty() || !record.meters.is_empty() || record.user.is_some();
         Some(record.policy_version).filter(|version| *version != self.original.version && depends_on_it)
     }
 

@@ -42,16 +42,20 @@ impl Policy {
             user_token: None,
             local: record.local,
             user: record.user.clone().map(Arc::new),
+            agent_claims: None,
             takes_no_rewrite: record.takes_no_rewrite,
         };
         let mut names = record.withheld.clone();
-        let mut lacking_roles = None;
+        let mut unsure = Vec::new();
         // The record has only the claims that the policy of its day named.
         if let Some((user, issuer)) = record.user.as_ref().and_then(|user| Some((user, self.issuer_of(user)?))) {
             let dropped = issuer.named().filter(|name| !user.claims.contains_key(name));
             names.extend(dropped.map(|name| format!("user.{name}")));
-            lacking_roles =
-                issuer.roles.as_ref().map(|claim| format!("user.{claim}")).filter(|name| names.contains(name));
+            unsure
+                .extend(issuer.roles.as_ref().map(|claim| format!("user.{claim}")).filter(|name| names.contains(name)));
+            let mut earlier = original.issuer_of(user).into_iter().flat_map(|earlier| &earlier.audience);
+            let lost_an_audience = earlier.any(|audience| !issuer.audience.contains(audience));
+            unsure.extend(lost_an_audience.then(|| "user.aud".to_owned()));
         }
         let mut declared_facts = Vec::new();
         if names.iter().any(|name| name == "facts") {
@@ -66,7 +70,7 @@ impl Policy {
         };
         let withheld = Withheld { names: &names, declared_facts: &declared_facts };
         let mut prepared = self.prepare_without(call.into(), &setting, record.time, withheld);
-        prepared.unsure.extend(lacking_roles);
+        prepared.unsure.extend(unsure);
         if names.iter().any(|name| name.starts_with("params.") || name == "resource") {
             prepared.recall_aim(record, self.protected_fingerprint == original.protected_fingerprint);
         }

@@ -27,6 +27,8 @@ pub struct Call {
     pub local: bool,
     /// What the service makes of `user_token`. It is never sent, and never read from a request.
     pub user: Option<Arc<User>>,
+    /// The claims of the token that the agent signed in with, if it used no key. The service sets them.
+    pub agent_claims: Option<Arc<User>>,
     /// The caller can only run the call as it is, so a `rewrite` lets nothing through. The service sets it for AuthZEN.
     pub takes_no_rewrite: bool,
 }
@@ -109,6 +111,7 @@ impl Call {
             user_token: context.take("user_token").map(|v| text("`user_token`", v, Limits::TOKEN_BYTES)).transpose()?,
             local: context.flag("local")?.unwrap_or_default(),
             user: None,
+            agent_claims: None,
             takes_no_rewrite: false,
             resource: None,
         };

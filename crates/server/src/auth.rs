@@ -4,14 +4,17 @@
 
 use std::sync::Arc;
 
+use assent_protocol::User;
 use assent_protocol::admin::Role;
 use assent_store::{Caller, Error, KeyDigest, Refusal, Staff};
 use axum::extract::FromRequestParts;
+use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 
 use crate::App;
 use crate::body::path_part;
+use crate::identity::unverified;
 use crate::problem::{Failure, Result};
 use crate::sender::Sender;
 
@@ -47,7 +50,7 @@ macro_rules! permission {
 permission!(Operator, |parts, app| caller(parts, app)
     .await?
     .map_or(Ok(Self), |_| Err(forbidden("the operator's key"))));
-permission!(Monitor, |parts, app| match Some(KeyDigest::of(key(parts)?)) == app.config.metrics_key {
+permission!(Monitor, |parts, app| match Some(KeyDigest::of(key(&parts.headers)?)) == app.config.metrics_key {
     true => Ok(Self),
     false => Operator::from_request_parts(parts, app).await.map(|_| Self),
 });
@@ -63,7 +66,7 @@ permission!(Approver, |parts, app| staff(parts, app, &[Role::Approver], "an admi
 permission!(Person, |parts, app| staff(parts, app, &[Role::Approver, Role::Auditor], "a person's key").await.map(Self));
 permission!(AnyKey, |parts, app| caller(parts, app).await?.map(Self).ok_or_else(|| forbidden("a tenant's key")));
 permission!(Agent, |parts, app| agent(parts, app).await.map(Self));
-permission!(RememberedAgent, |parts, app| match app.store.remembered_agent(key(parts)?) {
+permission!(RememberedAgent, |parts, app| match app.store.remembered_agent(key(&parts.headers)?) {
     Some(agent) => {
         sender(parts).is(agent.tenant.id);
         Ok(Self(agent))
@@ -101,7 +104,7 @@ async fn staff(parts: &mut Parts, app: &App, roles: &[Role], needed: &str) -> Re
 
 /// `None` is the operator.
 async fn caller(parts: &mut Parts, app: &App) -> Result<Option<Caller>> {
-    let key = key(parts)?;
+    let key = key(&parts.headers)?;
     // Comparing digests tells a caller nothing about the key, however long it takes.
     if KeyDigest::of(key) == app.config.operator_key {
         return Ok(None);
@@ -117,12 +120,17 @@ async fn caller(parts: &mut Parts, app: &App) -> Result<Option<Caller>> {
     Ok(Some(caller))
 }
 
+/// The claims of the token that an agent has been let in with. `None` if it sent a key.
+pub fn agent_claims(headers: &HeaderMap) -> Option<Arc<User>> {
+    unverified(key(headers).ok().filter(|key| key.contains('.'))?).ok().map(Arc::new)
+}
+
 fn sender(parts: &mut Parts) -> &Sender {
     parts.extensions.get_or_insert_default()
 }
 
-fn key(parts: &Parts) -> Result<&str> {
-    let only = |name| match (parts.headers.get_all(name).iter().count(), parts.headers.get(name)) {
+fn key(headers: &HeaderMap) -> Result<&str> {
+    let only = |name| match (headers.get_all(name).iter().count(), headers.get(name)) {
         (1, Some(value)) => value.to_str().ok(),
         _ => None,
     };

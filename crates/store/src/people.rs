@@ -30,12 +30,12 @@ pub struct People {
 }
 
 impl People {
-    /// The call's user, and whoever its agent is registered as.
+    /// The call's user, and whoever its agent is registered or signed in as.
     pub fn behind(prepared: &Prepared, hash_key: &HashKey) -> Self {
-        let agent = prepared.agent();
-        let user =
-            prepared.call().user.iter().flat_map(|user| NAMING_CLAIMS.iter().flat_map(|claim| user.texts(claim)));
-        let names = user.chain(agent.subject.as_deref()).chain([agent.id.as_str()]);
+        let (agent, call) = (prepared.agent(), prepared.call());
+        let tokens = call.user.iter().chain(&call.agent_claims);
+        let claimed = tokens.flat_map(|token| NAMING_CLAIMS.iter().flat_map(|claim| token.texts(claim)));
+        let names = claimed.chain(agent.subject.as_deref()).chain([agent.id.as_str()]);
         Self { people: names.map(|name| digest(name, hash_key)).collect() }
     }
 

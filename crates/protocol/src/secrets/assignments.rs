@@ -147,16 +147,17 @@ impl<'a> Scan<'a> {
             .filter(|value| shapes::is_mixed(self.part(&value.range)) && ends_a_line(self.after(value.range.end)))
     }
 
-    /// Finds a value that follows its name as a function's next argument, as in `getenv("API_KEY", "x")`.
+    /// Finds a secret that is the second of two arguments, as in `getenv("API_KEY", "x")` and `login("ann", "x")`.
     pub(super) fn find_pairs(&mut self) {
         for at in memchr::memchr_iter(b',', self.text.as_bytes()) {
             let Some(written) = self.before(at).strip_suffix(['"', '\'']) else { continue };
             let name = trailing(written, LONGEST_NAME, is_in_name);
             let opening = written.get(..written.len() - name.len()).unwrap_or_default();
             let is_first = ["(\"", "('", "(\"#", "('#"].iter().any(|start| opening.ends_with(start));
+            let kind = if is_first { names::kind_of(name) } else { None }
+                .or_else(|| is_login(written).then_some(Kind::Password));
             let rest = self.after(at + 1).trim_start_matches(' ');
-            if is_first
-                && let Some(kind) = names::kind_of(name)
+            if let Some(kind) = kind
                 && let Some(value) = self.quoted_at(self.place_of(rest))
                 && (shapes::is_mixed(self.part(&value.range)) || shapes::is_random(self.part(&value.range)))
             {
@@ -184,6 +185,13 @@ impl<'a> Scan<'a> {
 
 fn is_in_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.')
+}
+
+/// Whether the text ends inside the user's name of `login("ann` or `auth=("ann`.
+fn is_login(text: &str) -> bool {
+    let user = trailing(text, LONGEST_NAME, |c| c != '"' && c != '\'');
+    let call = text.get(..text.len() - user.len()).and_then(|start| start.strip_suffix(['"', '\'']));
+    call.is_some_and(|call| ["login(", "auth=(", "Auth("].iter().any(|start| call.ends_with(start)))
 }
 
 fn is_header(name: &str) -> bool {

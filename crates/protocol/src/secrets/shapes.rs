@@ -114,6 +114,7 @@ pub(super) fn is_placeholder(value: &str) -> bool {
     is_reference(value)
         || is_variable
         || enclosed.iter().any(|(start, end)| value.starts_with(start) && value.ends_with(end))
+            && !value.contains(['!', '@', '#', '^'])
         || value.chars().all(|c| "*.…?\\".contains(c))
         || matches!(value, "%s" | "$1" | "$2" | "$3")
         || value.get(..5).is_some_and(|start| is_one_of(start, &["your-", "your_"]))

@@ -86,6 +86,7 @@ fn credentials_in_files_and_documents_are_masked() {
         r#"SECRET_KEY = b"«x»"; password = """«y»"""; ALTER LOGIN a WITH PASSWORD = N'«z»'"#,
         r#"os.getenv("API_KEY", "«k8Fq2L»"); page.fill('#password', '«hunter2»'); a.setPassword("«hunter2»")"#,
         "SECRET_KEY=«django-insecure-a(b&c)d#9=e&f0*g!h»\nDEBUG=1",
+        r#"get(u, auth=("ann", "«hunter2»")); smtp.login('a@b.test', '«hunter2»'); password = "«{9xK!a}»""#,
         "password: |\n  «hunter2»\nuser: ann",
     ]);
 }

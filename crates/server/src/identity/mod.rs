@@ -106,7 +106,7 @@ impl App {
     }
 }
 
-fn unverified(token: &str) -> Result<User, String> {
+pub fn unverified(token: &str) -> Result<User, String> {
     let payload = token.split('.').nth(1).filter(|_| token.len() <= Limits::TOKEN_BYTES);
     let payload = payload.and_then(|payload| BASE64_URL_SAFE_NO_PAD.decode(payload).ok());
     match payload.map(|payload| Json::parse(&payload, Limits::DEFAULT.nesting - 4)) {

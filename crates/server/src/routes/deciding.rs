@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::{Routes, Shared};
-use crate::auth::{Agent, AnyKey, RememberedAgent};
+use crate::auth::{Agent, AnyKey, RememberedAgent, agent_claims};
 use crate::body::{self, Id, Input};
 use crate::problem::{Failure, Result};
 use crate::{App, openapi};
@@ -38,7 +38,9 @@ async fn resolve(
     request: Request,
 ) -> Result<impl IntoResponse> {
     let idempotency_key = idempotency_key(request.headers())?;
+    let agent_claims = agent_claims(request.headers());
     let (call, share) = admit(&app, &agent.tenant, request.into_body(), Call::parse).await?;
+    let call = Call { agent_claims, ..call };
     let mut answer = Vec::with_capacity(1024);
     serde_json::to_writer(&mut answer, &decide(&app, agent, call, idempotency_key, &share).await?)
         .map_err(|error| Failure::internal(error.to_string()))?;
@@ -56,8 +58,10 @@ async fn resolve_all(State(app): Shared, Agent(agent): Agent, request: Request) 
     if idempotency_key(request.headers())?.is_some() {
         return Err(Failure::bad_request("invalid_request", "Only /resolve takes an Idempotency-Key."));
     }
+    let agent_claims = agent_claims(request.headers());
     let (mut calls, share) = admit(&app, &agent.tenant, request.into_body(), Call::parse_all).await?;
     for call in &mut calls {
+        call.agent_claims = agent_claims.clone();
         app.identify(&agent.policy, call).await?;
     }
     let mut decisions = Vec::new();
