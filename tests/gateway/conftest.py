@@ -45,12 +45,12 @@ class Gateways:
         self.stack.callback(gateway.close)
         return gateway
 
-    def rest(self, *flags, config="", answer=lambda _: (200, b"{}"), upstream=None):
+    def rest(self, *flags, config="", answer=lambda _: (200, b"{}"), upstream=None, env=None):
         """A client of an HTTP gateway named `api`, and what the API behind it receives."""
         web = self.stack.enter_context(Web(answer))
         flags += ("--name", "api", "--listen", "127.0.0.1:0", "--upstream", upstream or f"{web.url}/v1")
         command = [ASSENT, "proxy", "http", *flags, "--config", self.file(config)]
-        self.started = Listening(command, self.tenant.env, self.file(""))
+        self.started = Listening(command, self.tenant.env | (env or {}), self.file(""))
         self.stack.callback(self.started.close)
         return self.stack.enter_context(httpx.Client(base_url=self.started.url, trust_env=False)), web.received
 

@@ -59,14 +59,30 @@ def test_a_rewrite_that_does_not_fit_the_tool_costs_no_charge_and_no_approval(ga
     assert gateways.mock.calls() == []
 
 
-def test_an_api_that_cannot_be_reached_costs_no_charge(gateways):
+def test_an_api_that_cannot_be_reached_has_certainly_failed(gateways):
     gateways.tenant.set_policy(POLICY.replace("crm", "api"))
     with Web() as gone:
         document = json.dumps({"openapi": "3.1.0", "paths": {"/pay": {"post": {"operationId": "pay"}}}})
     client, _ = gateways.rest("--openapi", gateways.file(document), upstream=gone.url)
     assert client.post("/pay").status_code == 502
-    assert totals(gateways.tenant) == [0, 0]
-    assert eventually(lambda: gateways.tenant.decisions()[0].get("outcome")) == {"ok": False, "not_run": True}
+    assert totals(gateways.tenant) == [1, 0]
+    assert eventually(lambda: gateways.tenant.decisions()[0].get("outcome")) == {"ok": False}
+
+
+def test_the_http_gateway_spends_nothing_while_the_keys_cannot_be_fetched(gateways, stack):
+    tenant = gateways.tenant
+    tenant.set_policy(POLICY.replace("crm", "api"))
+
+    def without_keys(request):
+        if request.path.endswith("/jwks"):
+            return 503, b""
+        real = tenant.agent(request.method, request.path, content=request.body)
+        return real.status_code, real.content
+
+    document = json.dumps({"openapi": "3.1.0", "paths": {"/pay": {"post": {"operationId": "pay"}}}})
+    env = {"ASSENT_URL": stack.enter_context(Web(without_keys)).url}
+    client, received = gateways.rest("--openapi", gateways.file(document), env=env)
+    assert (client.post("/pay").json()["code"], received, totals(tenant)) == ("jwks_fetch_failed", [], [0, 0])
 
 
 @pytest.mark.parametrize(

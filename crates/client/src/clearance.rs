@@ -20,7 +20,7 @@ pub struct Permit {
 /// A [`Permit`] that always ends in an outcome.
 ///
 /// Call [`Self::start`] just before the tool runs, and [`Self::end`] after it. A clearance that is dropped before its
-/// start reports that the call did not run, which gives back its charges and its approval. One that is dropped later
+/// start reports that the call did not run, which gives a `local` call its charges and its approval back. One that is dropped later
 /// reports that the call may have run.
 pub struct Clearance {
     pub(crate) permit: Permit,
@@ -69,7 +69,7 @@ impl Clearance {
         self.owed.settle(Outcome { ms, tokens: Some(result_bytes.div_ceil(4) as u64), ..outcome })
     }
 
-    /// Gives back the charges and the approval of a call that certainly did not reach its tool.
+    /// Reports that the call certainly did not reach its tool.
     pub fn release(mut self) -> Report {
         self.owed.settle(Outcome::NOT_RUN)
     }

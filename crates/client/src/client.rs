@@ -52,36 +52,31 @@ impl Client {
     /// Resolves the call, waits up to `wait` for a person if it needs one, and verifies the verdict against the
     /// arguments that the permit then holds. The outcome is the caller's to [`Self::report`].
     pub async fn authorize(&self, call: Call, wait: Duration) -> Result<Permit, Error> {
-        // This verdict can be passed on, and so cannot be given back. It is not asked for while it could not be verified.
-        if let Err(error) = self.verifier.load_keys().await {
-            // A fault of the service itself tells the caller more.
-            self.evaluate(&call).await?;
-            return Err(error.into());
-        }
-        self.clear_as_asked(call, wait).await.map(Clearance::into_permit)
+        self.clear(call, wait).await.map(Clearance::into_permit)
     }
 
-    /// As [`Self::authorize`], for a clearance, which sees to its own outcome. Its verdict is local to this process.
+    /// As [`Self::authorize`], for a clearance, which sees to its own outcome. Make the call `local` unless its token
+    /// is passed on, as only then can it be given back.
     pub async fn clear(&self, call: Call, wait: Duration) -> Result<Clearance, Error> {
-        self.clear_as_asked(Call { local: true, ..call }, wait).await
-    }
-
-    /// One round of clearing calls that go through together. Unless all do, none is charged. `None` if a call was
-    /// held and a person has answered by `deadline`: ask again, with facts that are fresh.
-    pub async fn try_clearing(&self, calls: Vec<Call>, deadline: Instant) -> Result<Option<Vec<Clearance>>, Error> {
-        self.round(calls.into_iter().map(|call| Call { local: true, ..call }).collect(), deadline).await
-    }
-
-    async fn clear_as_asked(&self, call: Call, wait: Duration) -> Result<Clearance, Error> {
         let deadline = Instant::now().checked_add(wait).ok_or_else(|| Error::Setup("the wait is too long".into()))?;
         loop {
-            if let Some(mut cleared) = self.round(vec![call.clone()], deadline).await? {
+            if let Some(mut cleared) = self.try_clearing(vec![call.clone()], deadline).await? {
                 return cleared.pop().ok_or_else(lacks_a_decision);
             }
         }
     }
 
-    async fn round(&self, calls: Vec<Call>, deadline: Instant) -> Result<Option<Vec<Clearance>>, Error> {
+    /// One round of clearing calls that go through together. Unless all do, none is charged. `None` if a call was
+    /// held and a person has answered by `deadline`: ask again, with facts that are fresh.
+    pub async fn try_clearing(&self, calls: Vec<Call>, deadline: Instant) -> Result<Option<Vec<Clearance>>, Error> {
+        // A verdict that cannot be given back is not asked for while it could not be verified.
+        if let Some(call) = calls.iter().find(|call| !call.local)
+            && let Err(error) = self.verifier.load_keys().await
+        {
+            // A fault of the service itself tells the caller more.
+            self.evaluate(call).await?;
+            return Err(error.into());
+        }
         let client = self.clone();
         // In a task of its own, so that an answer which nobody waits for any more is still released.
         let asking = self.reporter.tasks.spawn(async move { client.ask(&calls).await.map(|answers| (calls, answers)) });

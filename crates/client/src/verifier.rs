@@ -64,8 +64,13 @@ impl Verifier {
 
     /// Fetches the tenant's keys, unless they are at hand.
     pub(crate) async fn load_keys(&self) -> Result<(), VerifyError> {
-        if self.keys.read().as_ref().is_none_or(|(fetched, _)| fetched.elapsed() >= KEYS_LIFETIME) {
-            let keys = self.fetch().await.map_err(not_fetched)?;
+        let are_fresh = || self.keys.read().as_ref().is_some_and(|(fetched, _)| fetched.elapsed() < KEYS_LIFETIME);
+        if are_fresh() {
+            return Ok(());
+        }
+        let mut fetches = self.fetching.lock().await;
+        if !are_fresh() {
+            let keys = self.fetch_unless_failing(&mut fetches).await?;
             *self.keys.write() = Some((Instant::now(), keys));
         }
         Ok(())
@@ -100,17 +105,21 @@ impl Verifier {
             }
             _ => {}
         }
-        let keys = self
-            .fetch()
-            .await
-            .map_err(not_fetched)
-            .inspect_err(|error| fetches.failed = Some((Instant::now(), error.clone())))?;
+        let keys = self.fetch_unless_failing(&mut fetches).await?;
         let key = keys.get(kid);
         if key.is_none() || known.is_some() {
             fetches.for_unknown_kid = Some(Instant::now());
         }
         *self.keys.write() = Some((Instant::now(), keys));
         Ok(key)
+    }
+
+    async fn fetch_unless_failing(&self, fetches: &mut Fetches) -> Result<KeySet, VerifyError> {
+        if let Some((_, error)) = fetches.failed.as_ref().filter(|(at, _)| at.elapsed() < FAILURE_COOL_DOWN) {
+            return Err(error.clone());
+        }
+        let failed = |why| Failure::JwksFetchFailed.because(format!("could not fetch the tenant's keys: {why}"));
+        self.fetch().await.map_err(failed).inspect_err(|error| fetches.failed = Some((Instant::now(), error.clone())))
     }
 
     async fn fetch(&self) -> Result<KeySet, Error> {
@@ -123,10 +132,6 @@ impl Verifier {
             .map_err(|_| Error::Unreachable(format!("{} is not a JWK set", self.jwks_url)))?;
         Ok(KeySet::from(&jwks))
     }
-}
-
-fn not_fetched(error: Error) -> VerifyError {
-    Failure::JwksFetchFailed.because(format!("could not fetch the tenant's keys: {error}"))
 }
 
 fn not_redeemed(error: Error) -> VerifyError {

@@ -28,7 +28,7 @@ impl Clearance {
         let (client, call, wait) = (client.0.clone(), call(body)?, seconds(wait)?);
         let slot = self.0.clone();
         Ok(Task::new(async move {
-            let clearance = client.clear(call, wait).await?;
+            let clearance = client.clear(assent_protocol::Call { local: true, ..call }, wait).await?;
             json(lock(&slot).insert(clearance).decision())
         }))
     }

@@ -81,6 +81,8 @@ impl Relay {
         call.session = self.config.session_of(scope, link.session.as_deref());
         let identity = format!("{:?}{}", (link.party(), request.method(), request.text("name")), call.canonical());
 
+        // The server is not shown the verdict.
+        call.local = true;
         call.user_token = link.user.as_ref().map(|user| user.token().into());
 
         let cleared = match self.continued(&identity, request).await? {
