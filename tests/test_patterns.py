@@ -115,8 +115,23 @@ def test_a_rule_may_name_a_path_without_its_escapes(rules):
     assert [policy.evaluate("t", {"url": f"https://h.test{path}"}).allowed for path in paths] == [False, False, True]
 
 
-def test_a_rule_may_allow_a_path_with_its_escapes():
-    rule = '{id: r, action: t, when: params.url.path.endsWith("/a%40b.test"), effect: allow}'
+@pytest.mark.parametrize(
+    ("condition", "effect", "paths", "codes"),
+    [
+        ('P.endsWith("/a%20b")', "allow", ["/a%20b", "/;x%2Fy/a%20b"], ["allowed", "invalid_context"]),
+        ('P.startsWith("/a%20b")', "deny", ["/a%20b", "//a%20b", "/;x/a%20b"], ["rule_denied"] * 3),
+        ('P != "/@a" && !P.contains("%00")', "allow", ["/%40a", "/b"], ["no_matching_rule", "allowed"]),
+    ],
+)
+def test_a_rule_may_name_a_path_with_its_escapes(condition, effect, paths, codes):
+    rule = f"{{id: r, action: t, when: '{condition.replace('P', 'params.url.path')}', effect: {effect}}}"
     policy = Policy(f"actions: {{t: {{params: {{url: url}}}}}}\nrules: [{rule}]")
-    codes = [policy.evaluate("t", {"url": f"https://h.test{start}/a%40b.test"}).code for start in ("", "/;x%2Fy")]
-    assert codes == ["allowed", "invalid_context"]
+    assert [policy.evaluate("t", {"url": f"https://h.test{path}"}).code for path in paths] == codes
+
+
+def test_the_spellings_of_a_path_share_one_total(tenant):
+    rules = "rules: [{id: t, action: t, effect: allow}]\nmeters: [{id: each, action: t, per: [params.url.path]}]"
+    tenant.set_policy(f"actions: {{t: {{params: {{url: url}}}}}}\n{rules}")
+    for path in "/a@b", "/a%40b", "/a%20b", "//a%20b":
+        tenant.resolve("t", {"url": f"https://h.test{path}"})
+    assert tenant.totals("each") == {("/a@b",): 2, ("/a%20b",): 2}

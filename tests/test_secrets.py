@@ -111,3 +111,11 @@ def test_the_commands_of_coding_agents_are_left_alone(tenant, test_data):
 def test_a_credential_in_a_goal_is_not_recorded(tenant):
     assert SECRET not in tenant.resolve("free.a", goal=f"log in with password={SECRET}")["reason"]
     assert tenant.decisions()[0]["goal"] == "log in with password=[secret]"
+
+
+def test_a_resource_hides_only_what_is_really_a_secret(tenant):
+    actions = "actions: {reset: {params: {pin: {type: integer, secret: true}}}}"
+    tenant.set_policy(f"{actions}\nrules: [{{id: all, action: '*', effect: allow}}]")
+    tenant.resolve("drop", {"password": "prod"}, resource="/db/prod")
+    tenant.resolve("reset", {"pin": 1234}, resource="/reset/1234")
+    assert [one["resource"] for one in tenant.decisions()] == ["/reset/[secret]", "/db/prod"]

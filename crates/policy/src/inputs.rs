@@ -5,7 +5,7 @@ use assent_protocol::admin::Agent;
 use assent_protocol::{Call, Impact, Object, Word, object_size};
 
 use crate::cel::{Root, Value};
-use crate::fields::{Ambiguity, Reading};
+use crate::fields::Reading;
 use crate::policy::{Policy, system_of};
 use crate::roles::Held;
 
@@ -22,31 +22,27 @@ pub struct Inputs {
     pub facts: Value,
     pub attributes: Value,
     pub user: Option<Value>,
-    /// Only if the call has a URL whose path can be read in two ways.
-    pub lenient: Option<Arc<Lenient>>,
+    /// Only if the call has a URL whose path can be read in several ways.
+    pub other_readings: Option<Arc<[Reread; 2]>>,
     /// Whether the call is a past one, whose resource held a secret.
     pub lacks_resource: bool,
 }
 
-/// The arguments and facts in their [`Reading::Lenient`].
-pub struct Lenient {
+/// The arguments and facts in another reading than as they are written.
+pub struct Reread {
+    pub reading: Reading,
     pub params: Value,
     pub facts: Value,
-    pub ambiguity: Ambiguity,
 }
 
 impl Inputs {
-    /// Whether servers could take one of the call's URLs to lead to different things.
-    pub fn has_two_routes(&self) -> bool {
-        self.lenient.as_ref().is_some_and(|lenient| lenient.ambiguity == Ambiguity::Route)
-    }
     /// `None` if the call lacks it.
     pub fn get(&self, root: Root, reading: Reading) -> Option<Cow<'_, Value>> {
         let Self { call, impact, .. } = self;
-        let lenient = self.lenient.as_deref().filter(|_| reading == Reading::Lenient);
+        let other = self.other_readings.as_deref().into_iter().flatten().find(|other| other.reading == reading);
         Some(Cow::Owned(match root {
-            Root::Params => return Some(Cow::Borrowed(lenient.map_or(&self.params, |lenient| &lenient.params))),
-            Root::Facts => return Some(Cow::Borrowed(lenient.map_or(&self.facts, |lenient| &lenient.facts))),
+            Root::Params => return Some(Cow::Borrowed(other.map_or(&self.params, |other| &other.params))),
+            Root::Facts => return Some(Cow::Borrowed(other.map_or(&self.facts, |other| &other.facts))),
             Root::AgentAttributes => return Some(Cow::Borrowed(&self.attributes)),
             Root::User => return self.user.as_ref().map(Cow::Borrowed),
             Root::Now => return None,

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use assent_protocol::secrets::{MASK, mask_text};
-use assent_protocol::{Json, Object};
+use assent_protocol::secrets::{MASK, looks_like_a_secret, mask_text};
+use assent_protocol::{Call, Json, Object};
 use percent_encoding::percent_decode_str;
 
 use crate::cel::Root;
@@ -27,10 +27,14 @@ impl Prepared {
     }
 
     /// `None` if the resource holds no secret. It may repeat a secret argument, as the path `/reset/{token}` does.
-    pub(crate) fn masked_resource(&self) -> Option<String> {
+    pub(crate) fn masked_resource(&self, is_declared_secret: impl Fn(&str) -> bool) -> Option<String> {
         let resource = self.call().resource.as_deref()?;
         let hidden = self.parameter_masks.iter().filter(|(_, mask)| mask.as_str() == Some(MASK));
-        let secrets: HashSet<_> = hidden.filter_map(|(name, _)| self.call().parameters.get(name)?.as_str()).collect();
+        let texts =
+            hidden.filter_map(|(name, _)| Some((name, Call::resource_of(self.call().parameters.get(name)?.clone())?)));
+        // A caller must not hide `prod` in the resource by sending that word as a password.
+        let secrets = texts.filter(|(name, text)| is_declared_secret(name) || looks_like_a_secret(text));
+        let secrets: HashSet<_> = secrets.map(|(_, text)| text).collect();
         let is_secret =
             |part: &str| !part.is_empty() && secrets.contains(&*percent_decode_str(part).decode_utf8_lossy());
         if secrets.is_empty() || !secrets.contains(resource) && !resource.split('/').any(is_secret) {

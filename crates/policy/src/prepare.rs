@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use crate::admit::admit;
 use crate::cel::Fault;
 use crate::decide::Refusal;
-use crate::fields::{Ambiguity, Faults, Reading, Shape, Withheld, masks};
+use crate::fields::{Faults, Reading, Shape, Withheld, is_declared_secret, masks};
 use crate::index::Found;
-use crate::inputs::{Inputs, Lenient, tokens};
+use crate::inputs::{Inputs, Reread, tokens};
 use crate::issuer::Claims;
 use crate::meter::{Meter, MeterKey};
 use crate::policy::{Declaration, Entry, Fallback, Policy, Rule};
@@ -115,19 +115,22 @@ impl Policy {
             attributes,
             user,
             call: call.clone(),
-            lenient: None,
+            other_readings: None,
             lacks_resource: withheld.names.iter().any(|name| name == "resource"),
         };
-        let read_leniently = |arguments: &Object, steps: &mut Steps| {
-            let mut faults = Faults::new(withheld, *steps);
-            faults.reading = Reading::Lenient;
-            let params = faults.check("params", &params, arguments);
-            let facts = faults.check("facts", &fact_shapes, &facts);
-            *steps = faults.steps;
-            Some(Arc::new(Lenient { params, facts, ambiguity: faults.ambiguity }))
+        let reread = |arguments: &Object, steps: &mut Steps| {
+            let readings = [Reading::Lenient, Reading::Decoded].map(|reading| {
+                let mut faults = Faults::new(withheld, *steps);
+                faults.reading = reading;
+                let params = faults.check("params", &params, arguments);
+                let facts = faults.check("facts", &fact_shapes, &facts);
+                *steps = faults.steps;
+                Reread { reading, params, facts }
+            });
+            Some(Arc::new(readings))
         };
-        if faults.ambiguity != Ambiguity::None {
-            inputs.lenient = read_leniently(&call.parameters, &mut faults.steps);
+        if faults.has_ambiguous_url {
+            inputs.other_readings = reread(&call.parameters, &mut faults.steps);
         }
 
         // An agent that lacks an attribute, or a user who lacks a claim, is refused only where a rule reads it.
@@ -158,8 +161,8 @@ impl Policy {
             Ok(Some(arguments)) => {
                 let mut faults = Faults::new(withheld, prepared.steps);
                 prepared.inputs.params = faults.check("params", &params, &arguments);
-                if faults.ambiguity != Ambiguity::None || prepared.inputs.lenient.is_some() {
-                    prepared.inputs.lenient = read_leniently(&arguments, &mut faults.steps);
+                if faults.has_ambiguous_url || prepared.inputs.other_readings.is_some() {
+                    prepared.inputs.other_readings = reread(&arguments, &mut faults.steps);
                 }
                 prepared.inputs.impact = self.assess(&call, &arguments, &found, &declarations, &mut faults.steps);
                 prepared.steps = faults.steps;
@@ -171,7 +174,7 @@ impl Policy {
         }
         prepared.facts = (masks(&fact_shapes, &facts), facts);
         prepared.hide_what_rewrites_mask();
-        prepared.resource_mask = prepared.masked_resource();
+        prepared.resource_mask = prepared.masked_resource(|name| is_declared_secret(&secret_shapes, name));
         prepared.name_keys();
         prepared
     }

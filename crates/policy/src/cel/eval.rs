@@ -59,16 +59,21 @@ impl<'a> Evaluator<'a> {
     /// Whether the condition holds, however a server reads the call's URLs. An absent condition holds.
     pub fn holds_in_every_reading(&mut self, condition: Option<&'a Program>) -> Result<bool, Fault> {
         let as_written = self.holds(condition, Reading::AsWritten)?;
-        // A condition that spells out an escape, as in `/a%20b`, means the path as it is written.
-        let spells_escapes = || condition.is_some_and(|condition| condition.source.contains('%'));
-        let is_enough = self.inputs.lenient.is_none() || !self.inputs.has_two_routes() && spells_escapes();
-        Ok(as_written && (is_enough || self.holds(condition, Reading::Lenient)?))
+        if !as_written || self.inputs.other_readings.is_none() {
+            return Ok(as_written);
+        }
+        // A condition that spells out an escape, as in `/a%20b`, does not mean the decoded path.
+        let spells_escapes = condition.is_some_and(|condition| condition.source.contains('%'));
+        Ok(self.holds(condition, Reading::Lenient)? && (spells_escapes || self.holds(condition, Reading::Decoded)?))
     }
 
     /// Whether the condition holds in some way that a server reads the call's URLs. An absent condition holds.
     pub fn holds_in_any_reading(&mut self, condition: Option<&'a Program>) -> Result<bool, Fault> {
         let as_written = self.holds(condition, Reading::AsWritten)?;
-        Ok(as_written || self.inputs.lenient.is_some() && self.holds(condition, Reading::Lenient)?)
+        if as_written || self.inputs.other_readings.is_none() {
+            return Ok(as_written);
+        }
+        Ok(self.holds(condition, Reading::Lenient)? || self.holds(condition, Reading::Decoded)?)
     }
 
     fn holds(&mut self, condition: Option<&'a Program>, reading: Reading) -> Result<bool, Fault> {
@@ -79,11 +84,11 @@ impl<'a> Evaluator<'a> {
         holds
     }
 
-    /// The value of a meter's `per` or `add`. `//a` and `/a` in a URL give the same. The steps include those of
+    /// The value of a meter's `per` or `add`. Two spellings of one URL give the same. The steps include those of
     /// copying the result.
     pub fn run(&mut self, program: &'a Program) -> Evaluated<'a> {
         self.locals.clear();
-        self.reading = if self.inputs.has_two_routes() { Reading::Lenient } else { Reading::AsWritten };
+        self.reading = Reading::Lenient;
         let value = self.eval(&program.expr)?;
         self.steps.spend(weight(&value)).map(|()| value)
     }

@@ -6,7 +6,7 @@ use assent_protocol::secrets::names_a_credential;
 use assent_protocol::{Json, Number, Object, cut, fold, printable};
 use rust_decimal::Decimal;
 
-use super::{Ambiguity, Field, Kind, Reading, Shape, emails, formats};
+use super::{Field, Kind, Reading, Shape, emails, formats};
 use crate::cel::{Entries, Value};
 use crate::steps::{BYTES_PER_STEP, Steps};
 
@@ -31,7 +31,7 @@ pub struct Faults<'w> {
     pub unsure: Vec<String>,
     pub reading: Reading,
     /// Whether a URL was met whose path servers read in two ways.
-    pub ambiguity: Ambiguity,
+    pub has_ambiguous_url: bool,
     pub missing: Vec<String>,
     /// The first value that is wrong.
     pub invalid: Option<String>,
@@ -59,7 +59,7 @@ impl<'w> Faults<'w> {
             withheld,
             unsure: Vec::new(),
             reading: Reading::AsWritten,
-            ambiguity: Ambiguity::None,
+            has_ambiguous_url: false,
             missing: Vec::new(),
             invalid: None,
             steps,
@@ -141,7 +141,7 @@ impl<'w> Faults<'w> {
 
     fn url(&mut self, text: &str) -> Result<Value, String> {
         let url = formats::parse_url(text, self.reading)?;
-        self.ambiguity = self.ambiguity.max(url.ambiguity);
+        self.has_ambiguous_url |= url.is_ambiguous;
         Ok(url.value)
     }
 
@@ -209,6 +209,7 @@ fn scalar(field: &Field, value: &Json, steps: &mut Steps) -> Result<Value, Strin
             formats::parse_timestamp(text).map(Value::Timestamp).ok_or_else(|| form.into())
         }
         (Kind::Emails, _) => Ok(emails::parse(value, field.optional)?),
+
         (Kind::Path { base }, Json::String(text)) => Ok(formats::resolve_path(text, base.as_deref())?.as_str().into()),
         (Kind::Boolean, other) => Err(format!("must be true or false, not {}", other.kind())),
         (Kind::List(_), other) => Err(format!("must be a list, not {}", other.kind())),

@@ -11,24 +11,17 @@ use crate::cel::Value;
 pub enum Reading {
     /// As RFC 3986 compares paths.
     AsWritten,
-    /// With every escape undone, and as many servers route them: `//admin`, `/%2Fadmin` and `/admin;x` all are `/admin`.
+    /// As many servers route them, so that `//admin`, `/%2Fadmin` and `/admin;x` all are `/admin`.
     Lenient,
+    /// The same with every escape undone, as a person writes `/Shared Documents`.
+    Decoded,
 }
 
 /// A URL, as a condition sees it.
 pub struct ParsedUrl {
     pub value: Value,
-    pub ambiguity: Ambiguity,
-}
-
-/// How the two readings of a path differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Ambiguity {
-    None,
-    /// Only in escapes, as for `/a%20b`. Every server finds the same thing there.
-    Spelling,
-    /// In their segments, so they may lead to different things.
-    Route,
+    /// Whether its readings differ.
+    pub is_ambiguous: bool,
 }
 
 /// RFC 3339 alone: the library also takes ISO 8601's other forms, and a zone in brackets.
@@ -110,20 +103,21 @@ pub fn parse_url(text: &str, reading: Reading) -> Result<ParsedUrl, &'static str
     if parameters.any(|parameter| percent_decode_str(parameter).any(|byte| matches!(byte, b'/' | b'\\'))) {
         return Err("has an escaped slash after a `;` in its path, which servers read differently");
     }
-    let (as_written, lenient) = (normalise(url.path()), routed(&decoded));
-    let ambiguity = match lenient == decoded && lenient.matches('/').count() == path.matches('/').count() {
-        false => Ambiguity::Route,
-        true if lenient == as_written || path.is_empty() => Ambiguity::None,
-        true => Ambiguity::Spelling,
+    let as_written = normalise(url.path(), b"-._~");
+    let lenient = routed(&normalise(url.path(), b"-._~!$&'()*+,;=:@/\\"));
+    let decoded = percent_decode_str(&lenient).decode_utf8_lossy();
+    let path: &str = match reading {
+        Reading::AsWritten => &as_written,
+        Reading::Lenient => &lenient,
+        Reading::Decoded => &decoded,
     };
-    let path = if reading == Reading::Lenient { &lenient } else { &as_written };
     let value = Value::record([
         ("scheme", url.scheme().into()),
         ("host", host.trim_end_matches('.').into()),
         ("port", usize::from(url.port_or_known_default().unwrap_or(0)).into()),
         ("path", if path.is_empty() { "/" } else { path }.into()),
     ]);
-    Ok(ParsedUrl { value, ambiguity })
+    Ok(ParsedUrl { value, is_ambiguous: as_written != lenient || lenient != decoded })
 }
 
 /// The path without its empty segments, and without the parameters that follow a `;` in a segment.
@@ -138,14 +132,14 @@ fn routed(path: &str) -> String {
     routed
 }
 
-/// Undoes the escapes of letters, digits and `-._~`, and puts the other escapes in upper case.
-fn normalise(path: &str) -> String {
+/// Undoes the escapes of letters, digits and `symbols`, and puts the other escapes in upper case.
+fn normalise(path: &str, symbols: &[u8]) -> String {
     let mut parts = path.split('%');
     let mut normal = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         let (digits, rest) = part.split_at_checked(2).unwrap_or((part, ""));
         match *percent_decode(format!("%{digits}").as_bytes()).collect::<Vec<_>>() {
-            [byte] if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => normal.push(byte.into()),
+            [byte] if byte.is_ascii_alphanumeric() || symbols.contains(&byte) => normal.push(byte.into()),
             [_] => normal.extend(["%", &digits.to_ascii_uppercase()]),
             _ => normal.extend(["%", digits]),
         }

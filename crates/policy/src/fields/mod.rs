@@ -13,8 +13,8 @@ use assent_protocol::{Json, Object, fold};
 use rust_decimal::Decimal;
 
 pub use check::{Faults, Withheld, exact};
-pub use formats::{Ambiguity, Reading, parse_timestamp, resolve_path};
-pub use secrets::masks;
+pub use formats::{Reading, parse_timestamp, resolve_path};
+pub use secrets::{is_declared_secret, masks};
 
 use crate::cel::{Member, Members, Regex, Text, Type};
 

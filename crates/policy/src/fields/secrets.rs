@@ -12,6 +12,10 @@ pub fn masks(shapes: &[&Shape], values: &Object) -> Object {
     values.keys().filter_map(|name| Some((name.clone(), marks.mask(&detector, values, name)?))).collect()
 }
 
+pub fn is_declared_secret(shapes: &[&Shape], name: &str) -> bool {
+    shapes.iter().any(|shape| shape.like(&fold(name)).any(|field| field.secret == Some(true)))
+}
+
 /// What the declarations of one object say about its secrets.
 struct Marks<'a> {
     shapes: &'a [&'a Shape],

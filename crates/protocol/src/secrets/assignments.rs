@@ -2,7 +2,7 @@
 
 use super::names::{self, Kind, ends_in, is_one_of};
 use super::values::Value;
-use super::{Scan, leading, shapes, trailing};
+use super::{Scan, leading, looks_like_a_secret, shapes, trailing};
 
 const LONGEST_NAME: usize = 80;
 /// Of the spaces that indent a name, or align its value.
@@ -84,7 +84,7 @@ impl<'a> Scan<'a> {
     fn find_in_assignment(&mut self, assignment: &Assignment) -> usize {
         let Assignment { name, kind, start, .. } = *assignment;
         let mut value = self.value_at(start);
-        if let Some(credential) = self.value_after_scheme(value.range.start) {
+        if let Some(credential) = self.value_after_scheme(name, value.range.start) {
             self.mask_value(name, kind, credential.range.clone());
             return credential.range.end;
         }
@@ -159,7 +159,7 @@ impl<'a> Scan<'a> {
             let rest = self.after(at + 1).trim_start_matches(' ');
             if let Some(kind) = kind
                 && let Some(value) = self.quoted_at(self.place_of(rest))
-                && (shapes::is_mixed(self.part(&value.range)) || shapes::is_random(self.part(&value.range)))
+                && looks_like_a_secret(self.part(&value.range))
             {
                 self.mask_value(name, kind, value.range);
             }

@@ -56,6 +56,11 @@ pub fn mask_text(text: &str) -> Option<String> {
     Detector { document: Document::Text(text), commands: OnceCell::new() }.mask_text(text)
 }
 
+/// Whether the value is unlike a plain word or a path, as most secrets are.
+pub fn looks_like_a_secret(value: &str) -> bool {
+    (shapes::is_mixed(value) || shapes::is_random(value)) && !shapes::is_path(value)
+}
+
 impl<'a> Detector<'a> {
     /// A detector for the values of `document`, which it reads as each other's context.
     pub fn new(document: &'a Object) -> Self {

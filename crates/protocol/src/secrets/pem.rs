@@ -1,5 +1,6 @@
 //! The lines of a private key, however they are quoted: in JSON, in code, in a diff or in a numbered listing.
 
+use super::shell::OPERATORS;
 use super::{Scan, leading, trailing};
 
 /// Of a line that is not the key's last. A shorter word could be a command.
@@ -48,8 +49,12 @@ fn skip_gap(text: &str) -> &str {
     let mut rest = skip_breaks(text);
     while text.len() - rest.len() < LONGEST_GAP {
         let word = leading(crate::cut(rest, 8), |c| c.is_ascii_alphanumeric() || "+/=".contains(c));
+        let passed = text.get(..text.len() - rest.len()).unwrap_or_default();
+        let is_new_line = passed.contains('\n');
         let length = match rest.chars().next() {
             _ if rest.starts_with("\\/") => break,
+            // After an operator come a shell's commands and files. On a new line, `>` quotes a mail.
+            Some(c) if OPERATORS.contains(&c) && !is_new_line => break,
             Some(c) if word.is_empty() => c.len_utf8(),
             _ if word == "+" || (1..7).contains(&word.len()) && word.bytes().all(|c| c.is_ascii_digit()) => word.len(),
             _ => break,

@@ -22,8 +22,6 @@ const WORDS: [&str; 11] = [
     "echo ",
     "@tcp(",
 ];
-/// The commands that read a password from the pipe before them.
-const READERS: [&str; 4] = ["--password-stdin", "--with-token", "sudo -S", "chpasswd"];
 
 static OPENINGS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     let openings = WORDS.into_iter().chain(PROGRAMS.iter().map(|(program, _)| *program));
@@ -133,7 +131,7 @@ impl Scan<'_> {
         let value = self.value_at(if self.after(end).starts_with("-n ") { end + "-n ".len() } else { end });
         let rest = crate::cut(self.after(value.range.end), 200).trim_start_matches(['"', '\'', ' ']);
         let reader = leading(rest.strip_prefix('|').unwrap_or_default(), |c| c != '\n' && !OPERATORS.contains(&c));
-        if READERS.iter().any(|part| reader.contains(part)) {
+        if reads_a_password(reader, self.part(&value.range)) {
             // `chpasswd` reads `user:password`.
             let user = self.part(&value.range).find(':').filter(|_| reader.contains("chpasswd")).map_or(0, |at| at + 1);
             self.mask_value("", Kind::Password, value.range.start + user..value.range.end);
@@ -179,4 +177,15 @@ fn next_argument(text: &str) -> &str {
     let rest = text.trim_start_matches(|c: char| !c.is_whitespace() && !OPERATORS.contains(&c));
     let rest = rest.trim_start_matches([' ', '\t']);
     rest.strip_prefix("\\\n").map_or(rest, str::trim_start)
+}
+
+/// Whether the command takes `input` from its pipe as a password, and not as something to run.
+fn reads_a_password(command: &str, input: &str) -> bool {
+    let words: Vec<_> = command.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
+    match words.as_slice() {
+        // When it needs no password, it passes the input on to its command.
+        ["sudo", "-S", rest @ ..] => !input.contains(' ') && !rest.iter().any(|word| word.ends_with("sh")),
+        ["chpasswd", ..] | ["sudo", "chpasswd", ..] => true,
+        _ => words.contains(&"login") && (words.contains(&"--password-stdin") || words.contains(&"--with-token")),
+    }
 }

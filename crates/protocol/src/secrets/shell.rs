@@ -50,7 +50,7 @@ pub(super) fn is_noise(word: &str) -> bool {
     let has = |text: &str, test: fn(&u8) -> bool| text.bytes().any(|byte| test(&byte));
     let has_inner_capital = has(word.get(1..).unwrap_or_default(), u8::is_ascii_uppercase);
     let is_scrambled = match has(word, u8::is_ascii_digit) {
-        true => has(word, u8::is_ascii_uppercase) || word.len() >= 10 || word.starts_with(|c: char| c.is_ascii_digit()),
+        true => has(word, u8::is_ascii_uppercase) || word.starts_with(|c: char| c.is_ascii_digit()),
         false => has_inner_capital && has(word, u8::is_ascii_lowercase),
     };
     let name = leading(word, |c| c.is_ascii_alphanumeric() || "_-.%[]".contains(c));

