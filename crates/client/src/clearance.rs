@@ -20,8 +20,8 @@ pub struct Permit {
 /// A [`Permit`] that always ends in an outcome.
 ///
 /// Call [`Self::start`] just before the tool runs, and [`Self::end`] after it. A clearance that is dropped before its
-/// start reports that the call did not run, which gives a `local` call its charges and its approval back. One that is dropped later
-/// reports that the call may have run.
+/// start reports that the call did not run, which gives a `local` call its charges and its approval back. One that is
+/// dropped later reports that the call may have run.
 pub struct Clearance {
     pub(crate) permit: Permit,
     pub(crate) owed: OwedOutcome,

@@ -29,6 +29,15 @@ struct Fetches {
     failed: Option<(Instant, VerifyError)>,
 }
 
+impl Fetches {
+    fn check_recent_failure(&self) -> Result<(), VerifyError> {
+        match &self.failed {
+            Some((at, error)) if at.elapsed() < FAILURE_COOL_DOWN => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Verifier {
     pub fn new(jwks_url: &str) -> Result<Self, Error> {
         let jwks_url = http::parse_url(jwks_url)?;
@@ -70,7 +79,8 @@ impl Verifier {
         }
         let mut fetches = self.fetching.lock().await;
         if !are_fresh() {
-            let keys = self.fetch_unless_failing(&mut fetches).await?;
+            fetches.check_recent_failure()?;
+            let keys = self.fetch_noting_failure(&mut fetches).await?;
             *self.keys.write() = Some((Instant::now(), keys));
         }
         Ok(())
@@ -97,15 +107,14 @@ impl Verifier {
         }
         let mut fetches = self.fetching.lock().await;
         let known = cached();
-        match (known, &fetches.failed) {
-            (Some(key @ Some(_)), _) => return Ok(key),
-            (_, Some((at, error))) if at.elapsed() < FAILURE_COOL_DOWN => return Err(error.clone()),
-            (Some(None), _) if fetches.for_unknown_kid.is_some_and(|at| at.elapsed() < UNKNOWN_KID_COOL_DOWN) => {
-                return Ok(None);
-            }
-            _ => {}
+        if let Some(key @ Some(_)) = known {
+            return Ok(key);
         }
-        let keys = self.fetch_unless_failing(&mut fetches).await?;
+        fetches.check_recent_failure()?;
+        if known.is_some() && fetches.for_unknown_kid.is_some_and(|at| at.elapsed() < UNKNOWN_KID_COOL_DOWN) {
+            return Ok(None);
+        }
+        let keys = self.fetch_noting_failure(&mut fetches).await?;
         let key = keys.get(kid);
         if key.is_none() || known.is_some() {
             fetches.for_unknown_kid = Some(Instant::now());
@@ -114,10 +123,7 @@ impl Verifier {
         Ok(key)
     }
 
-    async fn fetch_unless_failing(&self, fetches: &mut Fetches) -> Result<KeySet, VerifyError> {
-        if let Some((_, error)) = fetches.failed.as_ref().filter(|(at, _)| at.elapsed() < FAILURE_COOL_DOWN) {
-            return Err(error.clone());
-        }
+    async fn fetch_noting_failure(&self, fetches: &mut Fetches) -> Result<KeySet, VerifyError> {
         let failed = |why| Failure::JwksFetchFailed.because(format!("could not fetch the tenant's keys: {why}"));
         self.fetch().await.map_err(failed).inspect_err(|error| fetches.failed = Some((Instant::now(), error.clone())))
     }

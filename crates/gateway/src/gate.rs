@@ -47,7 +47,7 @@ impl Gate {
     }
 
     /// Gives the call its facts, and has it judged. See [`Facts::gather`] for the other arguments. Dropping the future
-    /// leaves the call uncharged, and its approval unused.
+    /// reports that the call did not run.
     pub(crate) async fn clear<'a, E: From<Refusal>, F: Future<Output = Result<Option<Json>, E>>>(
         &self,
         call: &mut Call,
@@ -75,18 +75,25 @@ impl Gate {
     }
 
     /// Whether a tool is known to only read, as that of a lookup has to be: lookups run before any verdict. The policy
-    /// says so, or the tool's name does. If neither says anything, the tool's own annotation counts.
-    pub(crate) async fn only_reads(&self, tool: Offer) -> Result<bool, Refusal> {
+    /// says so, or the tool's name does. If neither says anything, the tool's own annotation counts. The operator is
+    /// told how to let in a tool that is not.
+    pub(crate) async fn only_reads(&self, tool: &Offer) -> Result<bool, Refusal> {
         let key = format!("{:?}", (&tool.action, tool.annotations));
         if self.known_reads.get(&key).is_some() {
             return Ok(true);
         }
         let says_so_itself = tool.annotations.read_only == Some(true);
-        let impact = self.client.prospects(vec![tool]).await?.pop().map(|prospect| prospect.impact);
+        let impact = self.client.prospects(vec![tool.clone()]).await?.pop().map(|prospect| prospect.impact);
         let reads = impact
             .is_some_and(|impact| impact.verb == Verb::Read || impact.source == ImpactSource::Floor && says_so_itself);
         if reads {
             self.known_reads.keep(&key, (), READ_LIFETIME);
+        } else {
+            note(format_args!(
+                "a lookup was not made, as `{}` is not known to only read. If it does, give that action the mapping \
+                 `risk: {{verb: read}}` in the policy",
+                tool.action
+            ));
         }
         Ok(reads)
     }

@@ -35,13 +35,16 @@ impl Prepared {
         // A caller must not hide `prod` in the resource by sending that word as a password.
         let secrets = texts.filter(|(name, text)| is_declared_secret(name) || looks_like_a_secret(text));
         let secrets: HashSet<_> = secrets.map(|(_, text)| text).collect();
+        if secrets.contains(resource) {
+            return Some(MASK.into());
+        }
         let is_secret =
             |part: &str| !part.is_empty() && secrets.contains(&*percent_decode_str(part).decode_utf8_lossy());
-        if secrets.is_empty() || !secrets.contains(resource) && !resource.split('/').any(is_secret) {
+        if secrets.is_empty() || !resource.split('/').any(is_secret) {
             return mask_text(resource);
         }
         let parts: Vec<_> = resource.split('/').map(|part| if is_secret(part) { MASK } else { part }).collect();
-        let shown = if secrets.contains(resource) { MASK.into() } else { parts.join("/") };
+        let shown = parts.join("/");
         Some(mask_text(&shown).unwrap_or(shown))
     }
 

@@ -24,7 +24,6 @@ pub struct Policy {
     pub(crate) systems: HashMap<String, System>,
     pub(crate) goals: HashMap<String, Vec<String>>,
     pub(crate) protected: Index<()>,
-
     pub(crate) protected_fingerprint: Option<u64>,
     pub(crate) attributes: Shape,
     pub(crate) issuers: Vec<Issuer>,
@@ -141,7 +140,7 @@ impl Policy {
 }
 
 impl Rule {
-    /// Whether its condition holds. Where servers read a URL in two ways, a rule that allows has to hold in both, and
+    /// Whether its condition holds. Where a URL can be read in several ways, a rule that allows has to hold in each, and
     /// any other applies if it holds in one.
     pub fn matches<'a>(&'a self, evaluator: &mut Evaluator<'a>) -> Result<bool, Fault> {
         match self.effect {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use assent_protocol::admin::{Agent, Mode};
-
 use assent_protocol::{Call, Code, Impact, Json, Limits, Object, Verdict};
 use jiff::Timestamp;
 

@@ -1,7 +1,6 @@
 //! Approvals are listed from their own table. Deciding reads them from two cells, which change in the same commits.
 
 use assent_policy::Hold;
-
 use assent_protocol::{Approval, ApprovalFilter, ApprovalStatus, Page, Word};
 use jiff::Timestamp;
 use sqlx::{AssertSqlSafe, query};

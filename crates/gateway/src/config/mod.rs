@@ -64,6 +64,11 @@ pub(crate) struct Lookup {
 }
 
 impl Config {
+    /// The action that stands for a tool, even for one that passes unjudged.
+    pub(crate) fn action_of(&self, system: &str, tool: &str) -> String {
+        self.mapping(system, tool).map_or_else(|| format!("{system}.{tool}"), |mapping| mapping.action)
+    }
+
     /// How a tool of the server `system` is judged. `None` if it passes unjudged.
     pub fn mapping(&self, system: &str, tool: &str) -> Option<Mapping<'_>> {
         let mut entries: Vec<_> = self.tools.iter().filter(|entry| Glob(&entry.pattern).matches(tool)).collect();

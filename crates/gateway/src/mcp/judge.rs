@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use assent_protocol::{Call, Json, Object, Offer, Outcome};
-
 use hyper::HeaderMap;
 
 use super::ask::Link;
@@ -13,7 +12,7 @@ use super::relay::Relay;
 use super::request::Request;
 use super::upstream::Failure;
 use crate::config::{Mapping, Scope};
-use crate::{Clearance, Refusal, note};
+use crate::{Clearance, Refusal};
 
 /// The requests that pass unjudged. They list, describe or follow up, and start no work.
 const HOUSEKEEPING: &[&str] = &[
@@ -192,16 +191,8 @@ impl Relay {
         if self.catalogue.has_changed(name) {
             return Err(Failure::Broken(format!("`{name}` is not the tool that was pinned")).into());
         }
-        let action = self
-            .config
-            .mapping(&self.name, name)
-            .map_or_else(|| format!("{}.{name}", self.name), |mapping| mapping.action);
         let annotations = tool.as_ref().map(|tool| tool.annotations).unwrap_or_default();
-        if !self.gate.only_reads(Offer { action: action.clone(), annotations }).await? {
-            note(format_args!(
-                "the lookup `{name}` was not made, as that tool is not known to only read. If it does, give the action \
-                 `{action}` the mapping `risk: {{verb: read}}` in the policy"
-            ));
+        if !self.gate.only_reads(&Offer { action: self.config.action_of(&self.name, name), annotations }).await? {
             return Err(Refusal::lasting("lookup_failed", "A lookup that this call needs may not be made.").into());
         }
         let params = Object::from([("name".into(), name.into()), ("arguments".into(), arguments)]);

@@ -30,7 +30,7 @@ pub struct Faults<'w> {
     /// The withheld values that would have to be seen to know that they pass.
     pub unsure: Vec<String>,
     pub reading: Reading,
-    /// Whether a URL was met whose path servers read in two ways.
+    /// Whether a URL was met whose path can be read in several ways.
     pub has_ambiguous_url: bool,
     pub missing: Vec<String>,
     /// The first value that is wrong.
@@ -209,7 +209,6 @@ fn scalar(field: &Field, value: &Json, steps: &mut Steps) -> Result<Value, Strin
             formats::parse_timestamp(text).map(Value::Timestamp).ok_or_else(|| form.into())
         }
         (Kind::Emails, _) => Ok(emails::parse(value, field.optional)?),
-
         (Kind::Path { base }, Json::String(text)) => Ok(formats::resolve_path(text, base.as_deref())?.as_str().into()),
         (Kind::Boolean, other) => Err(format!("must be true or false, not {}", other.kind())),
         (Kind::List(_), other) => Err(format!("must be a list, not {}", other.kind())),

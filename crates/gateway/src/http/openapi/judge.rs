@@ -78,15 +78,9 @@ fn request_for(document: &Document, operation: &Operation, arguments: &Object, s
 async fn look_up(proxy: &Proxy, document: &Document, name: &str, arguments: Json) -> Result<Option<Json>, String> {
     let operation = document.named(name).filter(|operation| operation.method == Method::GET);
     let operation = operation.ok_or("the document has no GET operation of that name")?;
-    let action = proxy
-        .config
-        .mapping(&proxy.name, name)
-        .map_or_else(|| format!("{}.{name}", proxy.name), |mapping| mapping.action);
-    let offer = Offer { action: action.clone(), annotations: operation.annotations() };
-    if !proxy.gate.only_reads(offer).await.map_err(|refusal| refusal.to_string())? {
-        return Err(format!(
-            "it is not known to only read. If it does, give `{action}` the mapping `risk: {{verb: read}}` in the policy"
-        ));
+    let offer = Offer { action: proxy.config.action_of(&proxy.name, name), annotations: operation.annotations() };
+    if !proxy.gate.only_reads(&offer).await.map_err(|refusal| refusal.to_string())? {
+        return Err("it is not known to only read".into());
     }
     let Json::Object(arguments) = arguments else { return Ok(None) };
     if let Some(unknown) = arguments.keys().find(|name| operation.fields.iter().all(|field| field.argument != **name)) {
